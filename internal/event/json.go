@@ -1,0 +1,56 @@
+package event
+
+import (
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// JSONOptions make the JSON library take what real producers send: repeated
+// keys, and strings that were cut inside a character.
+var JSONOptions = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// AppendJSON appends the event's public form, on one line, to dst.
+func (e *Event) AppendJSON(dst []byte) ([]byte, error) {
+	encoded, err := json.Marshal(struct {
+		*Event
+		Line string `json:"line"`
+	}{e, e.Line()}, JSONOptions)
+	return append(dst, encoded...), err
+}
+
+// ParseJSON reads an event's public form.
+func ParseJSON(data []byte, e *Event) error {
+	return json.Unmarshal(data, e, JSONOptions)
+}
+
+// Payload is a tool's arguments or result: JSON text, or plain text. In JSON it
+// appears as the object or array that it holds, and otherwise as a string.
+type Payload string
+
+// PayloadOf returns the text of a JSON string, and any other value as it is.
+func PayloadOf(value jsontext.Value) Payload {
+	if value.Kind() == '"' {
+		// Damaged characters are replaced and reported; the text is still whole.
+		text, _ := jsontext.AppendUnquote(nil, value)
+		return Payload(text)
+	}
+	return Payload(value)
+}
+
+// MarshalJSONTo implements json.MarshalerTo.
+func (p Payload) MarshalJSONTo(encoder *jsontext.Encoder) error {
+	value := jsontext.Value(p)
+	if kind := value.Kind(); (kind == '{' || kind == '[') && value.IsValid() {
+		return encoder.WriteValue(value)
+	}
+	return encoder.WriteToken(jsontext.String(string(p)))
+}
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (p *Payload) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	value, err := decoder.ReadValue()
+	if value.Kind() != 'n' {
+		*p = PayloadOf(value)
+	}
+	return err
+}

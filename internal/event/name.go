@@ -1,0 +1,36 @@
+package event
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// MaxNameBytes bounds every id and name.
+const MaxNameBytes = 256
+
+// Name makes a producer's id or name safe to store and export: valid UTF-8, no
+// NUL, and at most MaxNameBytes. Two long names that differ stay different.
+func Name(name string) string {
+	if len(name) <= MaxNameBytes {
+		if name = CleanText(name); len(name) <= MaxNameBytes {
+			return name
+		}
+	}
+	suffix := fmt.Sprintf("~%016x", xxhash.Sum64String(name))
+	return Cut(CleanText(name[:MaxNameBytes]), MaxNameBytes-len(suffix)) + suffix
+}
+
+// CleanText replaces what OTLP and PostgreSQL refuse: broken UTF-8 and NUL.
+func CleanText(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
+}
+
+// Cut shortens valid UTF-8 to at most limit bytes, between two characters.
+func Cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "")
+}

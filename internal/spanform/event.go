@@ -1,0 +1,147 @@
+package spanform
+
+import (
+	"strconv"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/ids"
+)
+
+type ev = event.Event
+
+func isTask(e *ev) bool    { return e.Type == event.TypeTaskFinished }
+func isNotTask(e *ev) bool { return !isTask(e) }
+
+var eventTable = newTable(
+	text(KeyEventType, func(e *ev) *event.Type { return &e.Type }),
+	text(KeyRunID, func(e *ev) *string { return &e.RunID }),
+	text(KeyTenant, func(e *ev) *string { return &e.Tenant }),
+	number("runstitch.event.seq", func(e *ev) *int64 { return &e.Seq }),
+	number("runstitch.run.turn", func(e *ev) *int { return &e.Turn }),
+	text("runstitch.evidence", func(e *ev) *event.Evidence { return &e.Evidence }),
+	flag("runstitch.event.close_out", func(e *ev) *bool { return &e.CloseOut }),
+	flag("runstitch.untimed", func(e *ev) *bool { return &e.Untimed }),
+
+	text("runstitch.run.source", func(e *ev) *event.Source { return &e.Source }),
+	text("runstitch.run.route", func(e *ev) *string { return &e.Route }),
+	text("runstitch.run.dialect", func(e *ev) *string { return &e.Dialect }),
+	text("gen_ai.agent.name", func(e *ev) *string { return &e.Agent }),
+	text("gen_ai.request.model", func(e *ev) *string { return &e.Model }),
+	text("gen_ai.conversation.id", func(e *ev) *string { return &e.ConversationID }),
+	text("runstitch.message.id", func(e *ev) *string { return &e.MessageID }),
+	text("runstitch.run.trigger", func(e *ev) *event.Trigger { return &e.Trigger }),
+	text("runstitch.run.requested_budget", func(e *ev) *string { return &e.RequestedBudget }),
+	flag("runstitch.run.calls_hidden", func(e *ev) *bool { return &e.CallsHidden }),
+
+	text(KeyTaskID, func(e *ev) *string { return &e.TaskID }),
+	text("runstitch.task.name", func(e *ev) *string { return &e.TaskName }),
+	text("runstitch.task.parent_id", func(e *ev) *string { return &e.ParentTaskID }),
+	text("runstitch.worker.id", func(e *ev) *string { return &e.WorkerID }),
+
+	text(KeyCallID, func(e *ev) *string { return &e.CallID }),
+	// Backends take any span with gen_ai.tool.name for a tool call.
+	only(func(e *ev) bool { return e.Type == event.TypeToolFinished }, text(KeyToolName, func(e *ev) *string { return &e.ToolName })),
+	only(func(e *ev) bool { return e.Type != event.TypeToolFinished }, text("runstitch.tool.name", func(e *ev) *string { return &e.ToolName })),
+	text(KeyToolCallID, func(e *ev) *string { return &e.ProviderCallID }),
+	flag("runstitch.call.bookkeeping", func(e *ev) *bool { return &e.Bookkeeping }),
+	text("runstitch.call.arguments_hash", func(e *ev) *string { return &e.ArgumentsHash }),
+	only(func(e *ev) bool { return e.CheckID == "" }, text(KeyCallOutcome, func(e *ev) *event.Outcome { return &e.Outcome })),
+	optional("runstitch.call.arguments_bytes", func(e *ev) **int64 { return &e.ArgumentsBytes }),
+	optional("runstitch.call.result_bytes", func(e *ev) **int64 { return &e.ResultBytes }),
+	instant("runstitch.call.requested_at", func(e *ev) *time.Time { return &e.RequestedAt }),
+
+	text("runstitch.approval.id", func(e *ev) *string { return &e.ApprovalID }),
+	text("runstitch.approval.decision", func(e *ev) *event.Decision { return &e.Decision }),
+	instant("runstitch.approval.expires_at", func(e *ev) *time.Time { return &e.ExpiresAt }),
+
+	text("runstitch.check.id", func(e *ev) *string { return &e.CheckID }),
+	only(func(e *ev) bool { return e.CheckID != "" }, text("runstitch.check.outcome", func(e *ev) *event.Outcome { return &e.Outcome })),
+
+	only(isNotTask, text(KeyRunState, func(e *ev) *event.State { return &e.State })),
+	only(isNotTask, text(KeyRunReason, func(e *ev) *event.Reason { return &e.Reason })),
+	only(isTask, text("runstitch.task.state", func(e *ev) *event.State { return &e.State })),
+	only(isTask, text("runstitch.task.reason", func(e *ev) *event.Reason { return &e.Reason })),
+	text(KeyErrorType, func(e *ev) *string { return &e.ErrorType }),
+
+	instant("runstitch.started_at", func(e *ev) *time.Time { return &e.StartedAt }),
+	optional("runstitch.duration_ms", func(e *ev) **int64 { return &e.DurationMS }),
+	optional("runstitch.plan.step_count", func(e *ev) **int64 { return &e.StepCount }),
+
+	optional("runstitch.spend.input_tokens", func(e *ev) **int64 { return &e.InputTokens }),
+	optional("runstitch.spend.output_tokens", func(e *ev) **int64 { return &e.OutputTokens }),
+	optional("runstitch.spend.context_tokens", func(e *ev) **int64 { return &e.ContextTokens }),
+	flag("runstitch.spend.lower_bound", func(e *ev) *bool { return &e.LowerBound }),
+	flag("runstitch.spend.closing", func(e *ev) *bool { return &e.Closing }),
+
+	texts("runstitch.run.gaps", func(e *ev) *[]event.Gap { return &e.Gaps }),
+	flag("runstitch.event.may_hide_call", func(e *ev) *bool { return &e.MayHideCall }),
+
+	text(keyArguments, func(e *ev) *event.Payload { return &e.Arguments }),
+	text(keyResult, func(e *ev) *event.Payload { return &e.Result }),
+	text(keyErrorText, func(e *ev) *string { return &e.Error }),
+	text(keyText, func(e *ev) *string { return &e.Text }),
+	texts(keySteps, func(e *ev) *[]string { return &e.Steps }),
+)
+
+var modelStepTable = newTable(
+	number("runstitch.model_step", func(s *event.ModelStep) *int64 { return &s.Number }),
+	optional(KeyInputTokens, func(s *event.ModelStep) **int64 { return &s.InputTokens }),
+	optional(KeyOutputTokens, func(s *event.ModelStep) **int64 { return &s.OutputTokens }),
+)
+
+// PutEvent writes all of an event but its Time and Trace, which are the span's.
+func PutEvent(attrs pcommon.Map, e *event.Event) {
+	eventTable.put(attrs, e)
+	if e.ModelStep != nil {
+		modelStepTable.put(attrs, e.ModelStep)
+	}
+	if e.Budget != nil {
+		attrs.PutStr(keyBudgetName, string(e.Budget.Name))
+		putBudget(attrs, e.Budget)
+	}
+}
+
+// ReadEvent overwrites e with what PutEvent wrote. It reports whether the
+// attributes held an event.
+func ReadEvent(attrs pcommon.Map, at pcommon.Timestamp, e *event.Event) bool {
+	*e = event.Event{Time: at.AsTime()}
+	eventTable.read(attrs, e)
+	switch e.Type {
+	case event.TypeUsage:
+		var step event.ModelStep
+		if modelStepTable.read(attrs, &step); step.Number > 0 {
+			e.ModelStep = new(step)
+		}
+	case event.TypeBudgetApproaching, event.TypeBudgetExhausted:
+		if name, ok := attrs.Get(keyBudgetName); ok {
+			e.Budget = readBudget(attrs, event.BudgetName(name.Str()))
+		}
+	default:
+	}
+	return e.Type != "" && e.RunID != ""
+}
+
+// PutEventSpan makes span the instant span of a raw event.
+func PutEventSpan(span ptrace.Span, e *event.Event) {
+	span.SetName(string(e.Type))
+	span.SetTraceID(e.Trace.ID)
+	span.SetParentSpanID(e.Trace.Parent)
+	span.SetSpanID(ids.Span(e.Tenant, e.RunID, ids.KindEvent, strconv.Itoa(e.Turn)+string(e.Type)+strconv.FormatInt(e.Seq, 10)))
+	span.SetStartTimestamp(pcommon.NewTimestampFromTime(e.Time))
+	span.SetEndTimestamp(span.StartTimestamp())
+	span.Attributes().EnsureCapacity(usualAttributes)
+	PutEvent(span.Attributes(), e)
+}
+
+const usualAttributes = 16
+
+// ReadSpan reads a raw event's span, or the event that finished a span.
+func ReadSpan(span ptrace.Span, e *event.Event) bool {
+	ok := ReadEvent(span.Attributes(), span.EndTimestamp(), e)
+	e.Trace = event.Trace{ID: span.TraceID(), Parent: span.ParentSpanID()}
+	return ok
+}

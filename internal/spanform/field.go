@@ -1,0 +1,135 @@
+package spanform
+
+import (
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+)
+
+// field ties one attribute to one place in a T, in both directions. A zero or
+// nil value is not written.
+type field[T any] struct {
+	key  string
+	put  func(pcommon.Map, *T)
+	read func(pcommon.Value, *T)
+}
+
+type table[T any] struct {
+	fields []field[T]
+	byKey  map[string]func(pcommon.Value, *T)
+}
+
+func newTable[T any](fields ...field[T]) table[T] {
+	t := table[T]{fields: fields, byKey: map[string]func(pcommon.Value, *T){}}
+	for _, f := range fields {
+		t.byKey[f.key] = f.read
+	}
+	return t
+}
+
+func (t table[T]) put(attrs pcommon.Map, from *T) {
+	for i := range t.fields {
+		t.fields[i].put(attrs, from)
+	}
+}
+
+func (t table[T]) read(attrs pcommon.Map, into *T) {
+	for key, value := range attrs.All() {
+		if read, ok := t.byKey[key]; ok {
+			read(value, into)
+		}
+	}
+}
+
+// only limits a field to the values that satisfy applies, so that one place in
+// a T can go by several names.
+func only[T any](applies func(*T) bool, f field[T]) field[T] {
+	put := f.put
+	f.put = func(attrs pcommon.Map, from *T) {
+		if applies(from) {
+			put(attrs, from)
+		}
+	}
+	return f
+}
+
+func text[T any, S ~string](key string, at func(*T) *S) field[T] {
+	return field[T]{key,
+		func(attrs pcommon.Map, from *T) {
+			if s := *at(from); s != "" {
+				attrs.PutStr(key, string(s))
+			}
+		},
+		func(value pcommon.Value, into *T) { *at(into) = S(value.AsString()) },
+	}
+}
+
+func texts[T any, S ~string](key string, at func(*T) *[]S) field[T] {
+	return field[T]{key,
+		func(attrs pcommon.Map, from *T) {
+			if items := *at(from); len(items) > 0 {
+				list := attrs.PutEmptySlice(key)
+				for _, item := range items {
+					list.AppendEmpty().SetStr(string(item))
+				}
+			}
+		},
+		func(value pcommon.Value, into *T) {
+			if value.Type() == pcommon.ValueTypeSlice {
+				for _, item := range value.Slice().All() {
+					*at(into) = append(*at(into), S(item.AsString()))
+				}
+			}
+		},
+	}
+}
+
+func flag[T any](key string, at func(*T) *bool) field[T] {
+	return field[T]{key,
+		func(attrs pcommon.Map, from *T) {
+			if *at(from) {
+				attrs.PutBool(key, true)
+			}
+		},
+		func(value pcommon.Value, into *T) { *at(into) = value.Bool() },
+	}
+}
+
+func number[T any, N int | int64](key string, at func(*T) *N) field[T] {
+	return field[T]{key,
+		func(attrs pcommon.Map, from *T) {
+			if n := *at(from); n != 0 {
+				attrs.PutInt(key, int64(n))
+			}
+		},
+		func(value pcommon.Value, into *T) { *at(into) = N(value.Int()) },
+	}
+}
+
+// optional is a number for which 0 and unknown differ.
+func optional[T any](key string, at func(*T) **int64) field[T] {
+	return field[T]{key,
+		func(attrs pcommon.Map, from *T) {
+			if n := *at(from); n != nil {
+				attrs.PutInt(key, *n)
+			}
+		},
+		func(value pcommon.Value, into *T) {
+			if value.Type() == pcommon.ValueTypeInt {
+				*at(into) = new(value.Int())
+			}
+		},
+	}
+}
+
+// instant is a time as Unix nanoseconds.
+func instant[T any](key string, at func(*T) *time.Time) field[T] {
+	return field[T]{key,
+		func(attrs pcommon.Map, from *T) {
+			if t := at(from); !t.IsZero() {
+				attrs.PutInt(key, t.UnixNano())
+			}
+		},
+		func(value pcommon.Value, into *T) { *at(into) = time.Unix(0, value.Int()).UTC() },
+	}
+}

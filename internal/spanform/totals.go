@@ -1,0 +1,98 @@
+package spanform
+
+import (
+	"go.opentelemetry.io/collector/pdata/pcommon"
+
+	"github.com/runstitch/runstitch/internal/event"
+)
+
+// Totals is a run's account so far. It stands on each turn's span and on a
+// run.finished span. A nil number is unknown.
+type Totals struct {
+	// DurationMS is working time: the clock stops while the run only waits.
+	DurationMS    *int64
+	InputTokens   *int64
+	OutputTokens  *int64
+	TokensPartial bool
+	ContextTokens *int64
+	ToolCalls     *int64
+	Retries       *int64
+	Budgets       []event.Budget
+	// Summary is the verdict in a few sentences. It never quotes content.
+	Summary string
+	// Warnings point out what the summary's reader could miss, such as a loop,
+	// or a reply that followed a failed call. They never quote content.
+	Warnings []string
+	Quiet    bool
+	// Spans counts the run's spans that were exported up to and including this
+	// one, so that a store can tell when it has all that came before an ending.
+	Spans int64
+}
+
+var totalsTable = newTable(
+	optional("runstitch.usage.duration_ms", func(t *Totals) **int64 { return &t.DurationMS }),
+	optional("runstitch.usage.input_tokens", func(t *Totals) **int64 { return &t.InputTokens }),
+	optional("runstitch.usage.output_tokens", func(t *Totals) **int64 { return &t.OutputTokens }),
+	flag("runstitch.usage.tokens_partial", func(t *Totals) *bool { return &t.TokensPartial }),
+	optional("runstitch.usage.context_tokens", func(t *Totals) **int64 { return &t.ContextTokens }),
+	optional("runstitch.usage.tool_calls", func(t *Totals) **int64 { return &t.ToolCalls }),
+	optional("runstitch.usage.retries", func(t *Totals) **int64 { return &t.Retries }),
+	text("runstitch.run.summary", func(t *Totals) *string { return &t.Summary }),
+	texts("runstitch.run.warnings", func(t *Totals) *[]string { return &t.Warnings }),
+	flag("runstitch.run.quiet", func(t *Totals) *bool { return &t.Quiet }),
+	number("runstitch.run.spans", func(t *Totals) *int64 { return &t.Spans }),
+)
+
+// PutTotals writes a run's account.
+func PutTotals(attrs pcommon.Map, t *Totals) {
+	totalsTable.put(attrs, t)
+	for i := range t.Budgets {
+		putBudget(attrs, &t.Budgets[i])
+	}
+}
+
+// ReadTotals reads what PutTotals wrote.
+func ReadTotals(attrs pcommon.Map) Totals {
+	var t Totals
+	totalsTable.read(attrs, &t)
+	for _, name := range event.BudgetNames {
+		if budget := readBudget(attrs, name); budget != nil {
+			t.Budgets = append(t.Budgets, *budget)
+		}
+	}
+	return t
+}
+
+const keyBudgetName = "runstitch.budget.name"
+
+var budgetTables = func() map[event.BudgetName]table[event.Budget] {
+	tables := map[event.BudgetName]table[event.Budget]{}
+	for _, name := range event.BudgetNames {
+		prefix := "runstitch.budget." + string(name)
+		limit := number(prefix+".limit", func(b *event.Budget) *int64 { return &b.Limit })
+		// A limit of 0 is a limit, and is written.
+		limit.put = func(attrs pcommon.Map, b *event.Budget) { attrs.PutInt(limit.key, b.Limit) }
+		tables[name] = newTable(
+			limit,
+			optional(prefix+".consumed", func(b *event.Budget) **int64 { return &b.Consumed }),
+			text(prefix+".status", func(b *event.Budget) *event.BudgetStatus { return &b.Status }),
+			text(prefix+".explanation", func(b *event.Budget) *string { return &b.Explanation }),
+		)
+	}
+	return tables
+}()
+
+func putBudget(attrs pcommon.Map, b *event.Budget) {
+	budgetTables[b.Name].put(attrs, b)
+	if b.Status == event.BudgetExhausted {
+		attrs.PutBool(KeyBudgetExhausted, true)
+	}
+}
+
+func readBudget(attrs pcommon.Map, name event.BudgetName) *event.Budget {
+	b := event.Budget{Name: name}
+	if budgetTables[name].read(attrs, &b); b.Status == "" {
+		return nil
+	}
+	return &b
+}
