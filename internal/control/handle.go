@@ -39,6 +39,8 @@ type Handle struct {
 	closed  bool
 	notices []event.Event
 	verdict *event.Budget
+	turn    int
+	seq     int64
 }
 
 // NewHandle returns a Handle that calls wake, which may be nil and must not
@@ -73,6 +75,22 @@ func (h *Handle) Claimed() (claimed, stops bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.claimed, h.stops
+}
+
+// Renumber answers a live run.started whose turn the run has already had. The
+// processor has taken that event as the given turn and Seq.
+func (h *Handle) Renumber(turn int, seq int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.turn, h.seq = turn, seq
+}
+
+// Renumbered returns what Renumber was told. The source must use that turn from
+// then on, and count its later events from seq+1.
+func (h *Handle) Renumbered() (turn int, seq int64, ok bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.turn, h.seq, h.turn != 0
 }
 
 // Notify passes on a budget.approaching or budget.exhausted event.

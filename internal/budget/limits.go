@@ -1,0 +1,118 @@
+// Package budget reads and writes a run's limits, as they are given in the
+// Runstitch-Budget header, on the command line and in the config.
+package budget
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/runstitch/runstitch/internal/event"
+)
+
+// MaxTextBytes bounds the text of a list of limits.
+const MaxTextBytes = 1024
+
+// Limits holds at most one limit per budget. The zero value has none, and a
+// limit of 0 is a limit. A duration is in milliseconds.
+type Limits struct {
+	values [4]int64
+	set    [4]bool
+}
+
+// Get returns the limit of one budget, if there is one.
+func (l Limits) Get(name event.BudgetName) (limit int64, ok bool) {
+	i := slices.Index(event.BudgetNames, name)
+	return l.values[i], l.set[i]
+}
+
+// Set replaces the limit of one budget.
+func (l *Limits) Set(name event.BudgetName, limit int64) {
+	i := slices.Index(event.BudgetNames, name)
+	l.values[i], l.set[i] = limit, true
+}
+
+// Tighten takes over each limit of other that is new or lower.
+func (l *Limits) Tighten(other Limits) {
+	for i, set := range other.set {
+		if set && (!l.set[i] || other.values[i] < l.values[i]) {
+			l.values[i], l.set[i] = other.values[i], true
+		}
+	}
+}
+
+// IsZero reports whether there is no limit.
+func (l Limits) IsZero() bool { return l == Limits{} }
+
+// String is the one form that all spellings of the same limits share. Parse
+// reads it back.
+func (l Limits) String() string {
+	var items []string
+	for _, name := range event.BudgetNames {
+		if limit, ok := l.Get(name); ok {
+			items = append(items, string(name)+"="+FormatValue(name, limit))
+		}
+	}
+	return strings.Join(items, ", ")
+}
+
+// FormatValue writes a limit so that ParseValue reads it back.
+func FormatValue(name event.BudgetName, limit int64) string {
+	if name != event.BudgetDuration {
+		return strconv.FormatInt(limit, 10)
+	}
+	text := (time.Duration(limit) * time.Millisecond).String()
+	return strings.Replace(strings.Replace(text, "m0s", "m", 1), "h0m", "h", 1)
+}
+
+// itemStart finds where an item begins. A comma can also stand inside a number,
+// so items are told apart by their names and not by what lies between them.
+var itemStart = regexp.MustCompile(`(?i)(?:^|[\s,;])((?:tool\s+)?[a-z][a-z_-]*)\s*[=:]`)
+
+// Parse reads a list such as "tool_calls=20, duration=2m, tokens=50k". Blank
+// text has no limits. Of two limits for one budget, the lower holds.
+func Parse(text string) (Limits, error) {
+	if len(text) > MaxTextBytes {
+		return Limits{}, fmt.Errorf("the list of limits is longer than %d bytes", MaxTextBytes)
+	}
+	text = strings.Trim(text, " \t\r\n\"'")
+	starts := itemStart.FindAllStringSubmatchIndex(text, -1)
+	head := text
+	if len(starts) > 0 {
+		head = text[:starts[0][0]]
+	}
+	if head = trimItem(head); head != "" {
+		return Limits{}, fmt.Errorf("%q: write each limit as NAME=VALUE, such as tool_calls=20", head)
+	}
+	var limits Limits
+	for i, start := range starts {
+		end := len(text)
+		if i+1 < len(starts) {
+			end = starts[i+1][0]
+		}
+		item, err := parseItem(text[start[2]:start[3]], trimItem(text[start[1]:end]))
+		if err != nil {
+			return Limits{}, fmt.Errorf("%q: %w", trimItem(text[start[2]:end]), err)
+		}
+		limits.Tighten(item)
+	}
+	return limits, nil
+}
+
+func trimItem(text string) string { return strings.Trim(text, " \t\r\n,;") }
+
+var nameSeparators = strings.NewReplacer("_", "", "-", "", " ", "", "\t", "")
+
+func parseItem(written, value string) (limits Limits, err error) {
+	for _, name := range event.BudgetNames {
+		if strings.EqualFold(nameSeparators.Replace(written), nameSeparators.Replace(string(name))) {
+			limit, err := ParseValue(name, value)
+			limits.Set(name, limit)
+			return limits, err
+		}
+	}
+	return limits, fmt.Errorf("there is no budget %q; use tool_calls, retries, tokens or duration", written)
+}

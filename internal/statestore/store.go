@@ -1,0 +1,188 @@
+// Package statestore keeps a component's state in a storage extension. State is
+// read once, at start, and written in groups by one background writer.
+package statestore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/extension/xextension/storage"
+	"go.uber.org/zap"
+)
+
+// ErrUnavailable marks storage that is configured well but cannot be read. The
+// component should go on from memory and refuse what it cannot make durable.
+var ErrUnavailable = errors.New("saved state is unavailable")
+
+// Settings says whose state to open and what to do with it.
+type Settings struct {
+	// Storage names the extension. With nil, Open returns a nil Store.
+	Storage *component.ID
+	Kind    component.Kind
+	ID      component.ID
+	Logger  *zap.Logger
+	// Load is called by Open for each saved entry, in any order. The value is
+	// valid only during the call.
+	Load func(key string, value []byte)
+	// Collect, if set, is called before each commit. What it puts and deletes
+	// is committed together. The function that it returns, if any, is told how
+	// the commit went.
+	Collect func() (done func(error))
+}
+
+// Store is safe for concurrent use, and only Sync and Close wait for the disk.
+// A nil Store saves nothing and never fails.
+type Store struct {
+	settings Settings
+	host     component.Host
+	client   storage.Client
+
+	touched chan struct{}
+	awaited chan struct{}
+	closing chan struct{}
+	stopped chan struct{}
+	close   sync.Once
+
+	mu sync.Mutex
+	// pending has a nil value for a key to delete.
+	pending map[string][]byte
+	// stored has the keys that are on disk, so that pending stays bounded while
+	// writes fail: a key that is put and then deleted leaves nothing behind.
+	stored map[string]struct{}
+	next   *commit
+	err    error
+}
+
+type commit struct {
+	done chan struct{}
+	err  error
+}
+
+// Open loads the saved state and starts the writer. An error that is not
+// ErrUnavailable is a mistake in the config.
+func Open(ctx context.Context, host component.Host, settings Settings) (*Store, error) {
+	if settings.Storage == nil {
+		return nil, nil //nolint:nilnil // A nil Store is the one that saves nothing.
+	}
+	extension, ok := host.GetExtensions()[*settings.Storage].(storage.Extension)
+	if !ok {
+		return nil, fmt.Errorf("storage: %q is not a storage extension listed under service::extensions", settings.Storage)
+	}
+	s := &Store{
+		settings: settings, host: host,
+		touched: make(chan struct{}, 1), awaited: make(chan struct{}, 1),
+		closing: make(chan struct{}), stopped: make(chan struct{}),
+		pending: map[string][]byte{}, stored: map[string]struct{}{},
+		next: &commit{done: make(chan struct{})},
+	}
+	if err := guard(func() error { return s.load(ctx, extension) }); err != nil {
+		if s.client != nil {
+			_ = guard(func() error { return s.client.Close(ctx) })
+		}
+		return nil, fmt.Errorf("%w: %s: %w", ErrUnavailable, settings.Storage, err)
+	}
+	go s.write()
+	return s, nil
+}
+
+func (s *Store) load(ctx context.Context, extension storage.Extension) error {
+	client, err := extension.GetClient(ctx, s.settings.Kind, s.settings.ID, "")
+	if err != nil {
+		return err
+	}
+	s.client = client
+	walker, ok := client.(storage.Walker)
+	if !ok {
+		return errors.New("this extension cannot list its keys; use file_storage")
+	}
+	return walker.Walk(ctx, func(key string, value []byte) ([]*storage.Operation, error) {
+		s.stored[key] = struct{}{}
+		s.settings.Load(key, value)
+		return nil, nil
+	})
+}
+
+// guard turns a panic into an error: bbolt panics or faults on a damaged file.
+func guard(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the state file is damaged: %v", cause)
+		}
+	}()
+	return use()
+}
+
+// Put saves value, which must not be nil and which the Store keeps, under key.
+func (s *Store) Put(key string, value []byte) {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	s.pending[key] = value
+	s.mu.Unlock()
+	s.Touch()
+}
+
+// Delete removes key.
+func (s *Store) Delete(key string) { s.Put(key, nil) }
+
+// Touch asks for a commit soon, for state that Collect will bring.
+func (s *Store) Touch() {
+	if s != nil {
+		signal(s.touched)
+	}
+}
+
+// Sync starts a commit at once and waits until all that came before the call is
+// on disk. After an error the writes are kept, and tried again.
+func (s *Store) Sync(ctx context.Context) error {
+	if s == nil {
+		return nil
+	}
+	s.mu.Lock()
+	next := s.next
+	s.mu.Unlock()
+	signal(s.awaited)
+	select {
+	case <-next.done:
+		return next.err
+	case <-ctx.Done():
+		return fmt.Errorf("wait for saved state: %w", ctx.Err())
+	}
+}
+
+// Err returns the error of the last commit.
+func (s *Store) Err() error {
+	if s == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
+// Close commits what is left and releases the storage. It may be called again.
+func (s *Store) Close(ctx context.Context) error {
+	if s == nil {
+		return nil
+	}
+	s.close.Do(func() { close(s.closing) })
+	select {
+	case <-s.stopped:
+		return s.Err()
+	case <-ctx.Done():
+		return fmt.Errorf("close saved state: %w", ctx.Err())
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
