@@ -1,0 +1,295 @@
+// Package frame cuts a byte stream into Server-Sent Events or JSON Lines.
+package frame
+
+import (
+	"bytes"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Frame is one event. Its slices are valid until the Splitter is called again.
+type Frame struct {
+	// Event is the SSE event name, if any.
+	Event []byte
+	Data  []byte
+	// ID is the newest SSE id of the stream.
+	ID []byte
+	// Line is where the frame's data begins, counted from 1.
+	Line int
+	// Truncated says that the event passed the size limit, and that Data is
+	// only its beginning.
+	Truncated bool
+}
+
+// Clone returns a copy that stays valid.
+func (f *Frame) Clone() *Frame {
+	return &Frame{bytes.Clone(f.Event), bytes.Clone(f.Data), bytes.Clone(f.ID), f.Line, f.Truncated}
+}
+
+const (
+	truncatedBytes = 64 << 10
+	// keptBufferBytes is the largest buffer that a stream keeps between frames.
+	keptBufferBytes = 64 << 10
+	excerptBytes    = 60
+	// fieldNameSlack is room for "data: " on a line whose data is at the limit.
+	fieldNameSlack = 16
+)
+
+type format int
+
+const (
+	formatUnknown format = iota
+	formatSSE
+	formatJSONLines
+)
+
+// Splitter takes a stream in pieces of any size. The frames do not depend on
+// where the pieces were cut.
+type Splitter struct {
+	// MaxBytes is the size limit of one event's data.
+	MaxBytes int
+	// Saved forgives what happens to a stream in an editor: indentation, and
+	// blank lines that were added or removed.
+	Saved bool
+
+	// Comment is the first SSE comment that came before any frame.
+	Comment string
+	// Stray is the start of the first line that is neither SSE nor JSON, and
+	// StrayLine its number.
+	Stray     string
+	StrayLine int
+
+	format   format
+	lines    int
+	afterCR  bool
+	anyFrame bool
+
+	partial   []byte // a line whose end has not come
+	postponed []byte // a line that ended the frame before it
+	event     []byte
+	data      []byte
+	id        []byte
+	dataLines int
+	dataLine  int
+	inFrame   bool
+
+	skipLine  bool // inside a line that passed the limit
+	skipFrame bool // inside an SSE frame that passed the limit
+	frame     Frame
+}
+
+// AtBoundary reports whether all that was consumed is whole frames.
+func (s *Splitter) AtBoundary() bool {
+	return !s.inFrame && len(s.partial) == 0 && !s.Skipping()
+}
+
+// Skipping reports whether the rest of an oversized event is being passed over.
+func (s *Splitter) Skipping() bool { return s.skipLine || s.skipFrame }
+
+// Next consumes p up to the end of the next frame and returns that frame, or
+// consumes all of p and returns nil. An oversized event is returned, Truncated,
+// as soon as it passes the limit.
+func (s *Splitter) Next(p []byte) (consumed int, f *Frame) {
+	if n := s.simpleFrame(p); n > 0 {
+		return n, &s.frame
+	}
+	s.resume()
+	for consumed < len(p) && f == nil {
+		if s.afterCR {
+			if s.afterCR = false; p[consumed] == '\n' {
+				consumed++
+				continue
+			}
+		}
+		rest := p[consumed:]
+		end := lineEnd(rest)
+		if end < 0 {
+			return len(p), s.keepPartial(rest)
+		}
+		consumed += end + 1
+		if rest[end] == '\r' {
+			if s.afterCR = consumed == len(p); !s.afterCR && p[consumed] == '\n' {
+				consumed++
+			}
+		}
+		f = s.endLine(rest[:end])
+	}
+	return consumed, f
+}
+
+// simpleFrame is the path of nearly every event: "data: …" and a blank line,
+// perhaps after "event: …", whole in p. It copies nothing.
+func (s *Splitter) simpleFrame(p []byte) int {
+	if s.format != formatSSE || s.afterCR || len(s.event) > 0 || s.postponed != nil || !s.AtBoundary() {
+		return 0
+	}
+	var name []byte
+	start, lines := 0, 2
+	if bytes.HasPrefix(p, []byte("event: ")) {
+		if start = bytes.IndexByte(p, '\n') + 1; start == 0 {
+			return 0
+		}
+		name, lines = p[len("event: "):start-1], 3
+	}
+	if !bytes.HasPrefix(p[start:], []byte("data: ")) {
+		return 0
+	}
+	start += len("data: ")
+	size := bytes.IndexByte(p[start:], '\n')
+	end := start + size
+	if size <= 0 || size > s.MaxBytes || end+1 >= len(p) || p[end+1] != '\n' || bytes.IndexByte(p[:end], '\r') >= 0 {
+		return 0
+	}
+	s.lines += lines
+	s.anyFrame = true
+	s.frame = Frame{Event: name, Data: p[start:end], ID: s.id, Line: s.lines - 1}
+	return end + 2
+}
+
+// Flush returns, one per call, the frames that the end of the stream completes.
+func (s *Splitter) Flush() *Frame {
+	s.resume()
+	if len(s.partial) > 0 {
+		if f := s.endLine(nil); f != nil {
+			return f
+		}
+	}
+	return s.dispatch(false)
+}
+
+func lineEnd(p []byte) int {
+	lf := bytes.IndexByte(p, '\n')
+	if lf >= 0 {
+		p = p[:lf]
+	}
+	if cr := bytes.IndexByte(p, '\r'); cr >= 0 {
+		return cr
+	}
+	return lf
+}
+
+func (s *Splitter) resume() {
+	if line := s.postponed; line != nil {
+		s.postponed = nil
+		s.field(line)
+	}
+}
+
+func (s *Splitter) keepPartial(piece []byte) *Frame {
+	if s.skipLine {
+		return nil
+	}
+	if s.partial = append(s.partial, piece...); len(s.partial) <= s.MaxBytes+fieldNameSlack {
+		return nil
+	}
+	f := s.endLine(nil)
+	s.lines--
+	s.skipLine = true
+	return f
+}
+
+func (s *Splitter) endLine(line []byte) *Frame {
+	s.lines++
+	if s.skipLine {
+		s.skipLine = false
+		return nil
+	}
+	if len(s.partial) > 0 {
+		line = append(s.partial, line...) //nolint:gocritic // The buffer is handed back on the next line.
+		s.partial = recycled(line)
+	}
+	line = bytes.TrimPrefix(line, []byte("\xef\xbb\xbf"))
+	if s.Saved || s.format == formatJSONLines {
+		line = bytes.Trim(line, " \t")
+	}
+	switch {
+	case len(line) == 0:
+		s.skipFrame = false
+		return s.dispatch(false)
+	case s.skipFrame:
+		return nil
+	case s.format == formatJSONLines, s.format == formatUnknown && line[0] == '{':
+		s.format = formatJSONLines
+		return s.deliver(nil, line, s.lines, len(line) > s.MaxBytes)
+	case s.Saved && s.dataLines == 1 && s.beginsNextFrame(line):
+		s.postponed = bytes.Clone(line)
+		return s.dispatch(false)
+	}
+	s.field(line)
+	if len(s.data) > s.MaxBytes {
+		s.skipFrame = true
+		return s.dispatch(true)
+	}
+	return nil
+}
+
+// beginsNextFrame spots a frame whose blank line before it was removed.
+func (s *Splitter) beginsNextFrame(line []byte) bool {
+	if !bytes.HasPrefix(line, []byte("data:")) && !bytes.HasPrefix(line, []byte("event:")) {
+		return false
+	}
+	return string(s.data) == "[DONE]" || jsontext.Value(s.data).IsValid()
+}
+
+func (s *Splitter) field(line []byte) {
+	name, value, _ := bytes.Cut(line, []byte(":"))
+	value = bytes.TrimPrefix(value, []byte(" "))
+	switch string(name) {
+	case "":
+		if !s.anyFrame && s.Comment == "" {
+			s.Comment = excerpt(value)
+		}
+		return
+	case "data":
+		if s.dataLines++; s.dataLines == 1 {
+			s.dataLine = s.lines
+		} else {
+			s.data = append(s.data, '\n')
+		}
+		s.data = append(s.data, value...)
+	case "event":
+		s.event = append(s.event[:0], value...)
+	case "id":
+		s.id = append(s.id[:0], value...)
+	case "retry":
+	default:
+		if s.StrayLine == 0 {
+			s.Stray, s.StrayLine = excerpt(line), s.lines
+		}
+		return
+	}
+	s.format, s.inFrame = formatSSE, true
+}
+
+func (s *Splitter) dispatch(truncated bool) *Frame {
+	name, data := s.event, s.data
+	s.inFrame = false
+	if s.dataLines == 0 && s.Saved {
+		return nil // The name still stands for the data after the blank line.
+	}
+	s.event, s.data, s.dataLines = recycled(name), recycled(data), 0
+	if len(data) == 0 {
+		return nil
+	}
+	return s.deliver(name, data, s.dataLine, truncated)
+}
+
+func (s *Splitter) deliver(name, data []byte, line int, truncated bool) *Frame {
+	if truncated {
+		data = bytes.Clone(data[:min(s.MaxBytes, truncatedBytes)])
+	}
+	s.anyFrame = true
+	s.frame = Frame{Event: name, Data: data, ID: s.id, Line: line, Truncated: truncated}
+	return &s.frame
+}
+
+func recycled(buffer []byte) []byte {
+	if cap(buffer) > keptBufferBytes {
+		return nil
+	}
+	return buffer[:0]
+}
+
+func excerpt(text []byte) string {
+	return string(text[:min(len(text), excerptBytes)])
+}

@@ -1,0 +1,88 @@
+package frame
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/runstitch/runstitch/internal/event"
+)
+
+func split(s Splitter, pieces ...string) []string {
+	var frames []string
+	add := func(f *Frame) {
+		text := fmt.Sprintf("%d %s|%s", f.Line, f.Event, f.Data)
+		if f.Truncated {
+			text += "…"
+		}
+		frames = append(frames, text)
+	}
+	for _, piece := range pieces {
+		for p := []byte(piece); len(p) > 0; {
+			n, f := s.Next(p)
+			if p = p[n:]; f != nil {
+				add(f)
+			}
+		}
+	}
+	for f := s.Flush(); f != nil; f = s.Flush() {
+		add(f)
+	}
+	return frames
+}
+
+var framings = []struct {
+	name, stream string
+	saved        bool
+	want         []string
+}{
+	{"plain", "data: 1\n\nevent: a\ndata: 2\n\ndata: 3\n\n", false, []string{"1 |1", "4 a|2", "6 |3"}},
+	{"CRLF", "event: a\r\ndata: 1\r\n\r\ndata: 2\r\n\r\n", false, []string{"2 a|1", "4 |2"}},
+	{"CR", "data: 1\r\rdata: 2\r\r", false, []string{"1 |1", "3 |2"}},
+	{"BOM and no space", "\xef\xbb\xbfdata:1\n\n", false, []string{"1 |1"}},
+	{"several data lines", "data: {\ndata: }\n\n", false, []string{"1 |{\n}"}},
+	{"line separator in JSON", "data: \"a\u2028b\"\n\n", false, []string{"1 |\"a\u2028b\""}},
+	{"no last blank line", "data: 1\n\ndata: 2", false, []string{"1 |1", "3 |2"}},
+	{"comments and empty events", ": hi\n\nevent: ping\n\ndata: 1\n: hi\n\n", false, []string{"5 |1"}},
+	{"JSON Lines", "{\"a\":1}\n\n{\"a\":2}\r\nbroken\n{}", false, []string{`1 |{"a":1}`, `3 |{"a":2}`, "4 |broken", "5 |{}"}},
+	{"curl -i", "HTTP/1.1 200 OK\r\nDate: x\r\n\r\ndata: 1\n\n", true, []string{"4 |1"}},
+	{"blank lines added", "event: a\n\ndata: 1\n\n\n\ndata: 2\n", true, []string{"3 a|1", "7 |2"}},
+	{"blank lines removed", "event: a\ndata: {}\nevent: b\ndata: 2\ndata: [DONE]", true, []string{"2 a|{}", "4 b|2", "5 |[DONE]"}},
+	{"oversized", "data: 0\n\ndata: " + strings.Repeat("x", 50) + "\ndata: y\n\ndata: 2\n\n", false, []string{"1 |0", "3 |xxxxxxxxxx…", "6 |2"}},
+	{"oversized line of JSON", "{" + strings.Repeat("x", 50) + "\n{}\n", false, []string{"1 |{xxxxxxxxx…", "2 |{}"}},
+}
+
+func TestFramesDoNotDependOnWhereTheStreamIsCut(t *testing.T) {
+	for _, tc := range framings {
+		t.Run(tc.name, func(t *testing.T) {
+			s := Splitter{MaxBytes: 10, Saved: tc.saved}
+			for cut := range len(tc.stream) {
+				require.Equal(t, tc.want, split(s, tc.stream[:cut], tc.stream[cut:]), "cut at %d", cut)
+			}
+			assert.Equal(t, tc.want, split(s, strings.Split(tc.stream, "")...))
+		})
+	}
+}
+
+func FuzzSplitter(f *testing.F) {
+	for _, tc := range framings {
+		f.Add(tc.stream, uint(3), tc.saved)
+	}
+	f.Fuzz(func(t *testing.T, stream string, cut uint, saved bool) {
+		s, at := Splitter{MaxBytes: len(stream), Saved: saved}, cut%uint(len(stream)+1)
+		assert.Equal(t, split(s, stream), split(s, stream[:at], stream[at:]))
+		s.MaxBytes = 8
+		assert.LessOrEqual(t, len(split(s, stream[:at], stream[at:])), len(stream))
+		if whole := CloseJSON([]byte(stream)); len(whole) > 0 {
+			assert.True(t, jsontext.Value(whole).IsValid(event.JSONOptions))
+		}
+	})
+}
+
+func TestCloseJSONKeepsWhatCameBeforeTheCut(t *testing.T) {
+	assert.JSONEq(t, `{"id":"c","input":{"list":[1],"text":null}}`, string(CloseJSON([]byte(`{"id":"c","input":{"list":[1],"text":"aaa`))))
+}

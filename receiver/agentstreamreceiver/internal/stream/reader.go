@@ -1,0 +1,296 @@
+// Package stream reads one byte stream for any source: it finds the dialect,
+// hands each frame to its run's decoder, and contains a decoder's faults.
+package stream
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/frame"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/turn"
+)
+
+// How much of a stream is kept while no dialect has accepted it.
+const (
+	maxUndetectedFrames = 64
+	maxUndetectedBytes  = 1 << 20
+)
+
+// Source is what a Reader needs from the place where its stream comes in.
+type Source interface {
+	// Open returns the Turn for a run that begins, or nil to pass over the
+	// frame. The key is the dialect's name for the run, or empty.
+	Open(d *dialect.Dialect, key string) *turn.Turn
+	// Closed is told of each Turn from Open once it is over.
+	Closed(*turn.Turn)
+	// Unreadable is told of each frame that was lost.
+	Unreadable(line int, gap event.Gap, cause error)
+}
+
+// Reader reads one stream. It is not safe for concurrent use.
+type Reader struct {
+	Splitter frame.Splitter
+	// Dialects are the candidates.
+	Dialects []*dialect.Dialect
+	// Request and Header are what is known of the exchange.
+	Request *dialect.Request
+	Header  http.Header
+	// Interleaved lets the dialect's RunOf keep runs apart.
+	Interleaved bool
+	Source      Source
+
+	dialect    *dialect.Dialect
+	refiners   []*dialect.Dialect
+	undetected []*frame.Frame
+	keptBytes  int
+	unknown    bool
+	sight      dialect.Sight
+
+	current *run
+	byKey   map[string]*run
+	opened  int
+}
+
+type run struct {
+	key     string
+	turn    *turn.Turn
+	decoder dialect.Decoder
+	order   int
+}
+
+// Dialect returns the stream's dialect, or nil if none is known.
+func (r *Reader) Dialect() *dialect.Dialect { return r.dialect }
+
+// Unknown reports whether detection has given up.
+func (r *Reader) Unknown() bool { return r.unknown }
+
+// Decoder returns the decoder of the newest frame's run, or nil.
+func (r *Reader) Decoder() dialect.Decoder {
+	if r.current == nil {
+		return nil
+	}
+	return r.current.decoder
+}
+
+// Use fixes the dialect in place of detection.
+func (r *Reader) Use(d *dialect.Dialect) {
+	r.dialect, r.refiners = d, nil
+	for _, other := range r.Dialects {
+		if other.Refines == d.Name {
+			r.refiners = append(r.refiners, other)
+		}
+	}
+}
+
+// Start opens the first run before any frame has come. The dialect is known.
+func (r *Reader) Start(now time.Time) {
+	if r.current == nil {
+		r.open("", now)
+	}
+}
+
+// Write reads all of p, which arrived at now.
+func (r *Reader) Write(p []byte, now time.Time) {
+	for len(p) > 0 && !r.unknown {
+		n, f := r.Splitter.Next(p)
+		if p = p[n:]; f != nil {
+			r.Frame(f, now)
+		}
+	}
+}
+
+// Frame reads one frame.
+func (r *Reader) Frame(f *frame.Frame, now time.Time) {
+	if r.unknown {
+		return
+	}
+	if f.Truncated {
+		f.Data = frame.CloseJSON(f.Data)
+	}
+	if r.dialect != nil {
+		r.decode(f, now)
+		return
+	}
+	d := r.detect(r.Dialects, f)
+	if d == nil {
+		r.undetected, r.keptBytes = append(r.undetected, f.Clone()), r.keptBytes+len(f.Data)
+		r.unknown = len(r.undetected) >= maxUndetectedFrames || r.keptBytes > maxUndetectedBytes && len(r.undetected) > 1
+		return
+	}
+	r.Use(d)
+	for _, earlier := range r.undetected {
+		r.decode(earlier, now)
+	}
+	r.undetected = nil
+	r.decode(f, now)
+}
+
+// Undetected returns the first frame of a stream that no dialect has accepted,
+// or nil.
+func (r *Reader) Undetected() *frame.Frame {
+	if len(r.undetected) == 0 {
+		return nil
+	}
+	return r.undetected[0]
+}
+
+func (r *Reader) detect(candidates []*dialect.Dialect, f *frame.Frame) *dialect.Dialect {
+	r.sight = dialect.Sight{Request: r.Request, Header: r.Header, Comment: r.Splitter.Comment, Frame: f}
+	for _, d := range candidates {
+		accepts := false
+		_ = Contain(func() error { accepts = d.Detect(&r.sight); return nil }) // A fault is a no.
+		if accepts {
+			return d
+		}
+	}
+	return nil
+}
+
+func (r *Reader) decode(f *frame.Frame, now time.Time) {
+	err := Contain(func() error { return r.decodeInRun(f, now) })
+	current := r.current
+	if err != nil || f.Truncated {
+		gap := event.GapUnreadableEvent
+		if f.Truncated {
+			gap, err = event.GapOversizedEvent, fmt.Errorf("the event is larger than the limit of %d bytes (`max_event_size`)", r.Splitter.MaxBytes)
+		}
+		if current != nil {
+			current.turn.Gap(gap)
+		}
+		r.Source.Unreadable(f.Line, gap, err)
+	}
+	if current != nil && current.decoder != nil && current.turn.Over() {
+		r.retire(current)
+	}
+}
+
+func (r *Reader) decodeInRun(f *frame.Frame, now time.Time) error {
+	current := r.runOf(f, now)
+	if current == nil {
+		return nil
+	}
+	t := current.turn
+	t.At(now)
+	if len(r.refiners) > 0 {
+		if d := r.detect(r.refiners, f); d != nil {
+			r.Use(d)
+			r.newDecoder(current, &dialect.Request{})
+		}
+	}
+	t.NextFrame(f.Truncated)
+	if !f.Truncated {
+		return current.decoder.Decode(f)
+	}
+	t.Gap(event.GapOversizedEvent)
+	t.Begin()
+	before := t.Activity()
+	err := Contain(func() error { return current.decoder.Decode(f) })
+	if t.Activity() == before {
+		t.MayHideCall()
+	}
+	return err
+}
+
+// runOf returns the open run that f belongs to, or nil if f trails an ending.
+func (r *Reader) runOf(f *frame.Frame, now time.Time) *run {
+	key, current := "", r.current
+	if r.Interleaved && r.dialect.RunOf != nil {
+		if key = r.dialect.RunOf(f); key != "" {
+			current = r.byKey[key]
+		}
+	}
+	opens := func() bool { return r.dialect.Opens != nil && r.dialect.Opens(f) }
+	switch {
+	case current != nil && current.decoder != nil:
+		r.current = current
+		return current
+	case r.opened == 0, key != "" && r.dialect.Opens == nil, opens():
+		return r.open(key, now)
+	}
+	return nil
+}
+
+func (r *Reader) open(key string, now time.Time) *run {
+	t := r.Source.Open(r.dialect, key)
+	if t == nil {
+		return nil
+	}
+	t.At(now)
+	r.opened++
+	r.current = &run{key: key, turn: t, order: r.opened}
+	if r.byKey == nil {
+		r.byKey = map[string]*run{}
+	}
+	r.byKey[key] = r.current
+	request := r.Request
+	// The body may be large, and belongs to the first run alone.
+	r.Request = &dialect.Request{Method: request.Method, Path: request.Path, Header: request.Header}
+	r.sight = dialect.Sight{}
+	r.newDecoder(r.current, request)
+	return r.current
+}
+
+func (r *Reader) newDecoder(current *run, request *dialect.Request) {
+	current.turn.Describe(event.Labels{Dialect: r.dialect.Name})
+	for _, request := range []*dialect.Request{request, r.Request} {
+		err := Contain(func() error { current.decoder = r.dialect.NewDecoder(current.turn, request); return nil })
+		if err == nil {
+			return
+		}
+		current.turn.Gap(event.GapUnreadableEvent)
+		r.Source.Unreadable(0, event.GapUnreadableEvent, err)
+	}
+}
+
+func (r *Reader) retire(done *run) {
+	done.decoder = nil
+	delete(r.byKey, done.key)
+	r.Source.Closed(done.turn)
+}
+
+// Flush reads a last frame that has no blank line after it.
+func (r *Reader) Flush(now time.Time) {
+	for f := r.Splitter.Flush(); f != nil; f = r.Splitter.Flush() {
+		r.Frame(f, now)
+	}
+}
+
+// End closes every open run, with fallback where the agent showed no ending.
+// With clean, the transport ended properly.
+func (r *Reader) End(clean bool, fallback turn.Ending, now time.Time) {
+	open := make([]*run, 0, len(r.byKey))
+	for _, each := range r.byKey {
+		open = append(open, each)
+	}
+	slices.SortFunc(open, func(a, b *run) int { return a.order - b.order })
+	for _, each := range open {
+		each.turn.At(now)
+		each.turn.NextFrame(false)
+		if ender, ok := each.decoder.(dialect.Ender); ok && !each.turn.Over() {
+			if err := Contain(func() error { ender.End(clean); return nil }); err != nil {
+				each.turn.Gap(event.GapUnreadableEvent)
+				r.Source.Unreadable(0, event.GapUnreadableEvent, err)
+			}
+		}
+		each.turn.Close(fallback)
+		r.retire(each)
+	}
+}
+
+// ErrPanic marks a fault in a dialect's code.
+var ErrPanic = errors.New("the decoder panicked")
+
+// Contain runs a dialect's code, and turns a panic into an error.
+func Contain(work func() error) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("%w: %v", ErrPanic, fault)
+		}
+	}()
+	return work()
+}

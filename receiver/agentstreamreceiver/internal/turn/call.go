@@ -1,0 +1,299 @@
+package turn
+
+import (
+	"cmp"
+	"strconv"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+
+	"github.com/runstitch/runstitch/internal/event"
+)
+
+// CallSpec is what is known of a call at its first sign.
+type CallSpec struct {
+	// ID is the producer's. If it is empty, the call gets one of ours.
+	ID   string
+	Name string
+	Task *Task
+	// Worker defaults to the task's.
+	Worker string
+	// Arguments is a JSON value, or JSON text in a JSON string.
+	Arguments jsontext.Value
+	// Partial says that the arguments are still coming; Complete ends that.
+	Partial bool
+	// Commentary names a top-level argument that two otherwise identical calls
+	// may differ in.
+	Commentary string
+	// Client says that the client runs the tool, and only once the turn has
+	// ended properly.
+	Client bool
+	// ExplicitStart says that the producer always announces the start, so it is
+	// not inferred from gated_tools or from an approval.
+	ExplicitStart bool
+	Bookkeeping   bool
+}
+
+// Call is one use of a tool. A decoder may read it, and may change Client.
+// The tagged fields are the saved form of a waiting run.
+type Call struct {
+	ID            string `json:"id"`
+	ProviderID    string `json:"provider_id,omitzero"`
+	Name          string `json:"name"`
+	TaskID        string `json:"task_id,omitzero"`
+	Worker        string `json:"worker,omitzero"`
+	Client        bool   `json:"client,omitzero"`
+	ExplicitStart bool   `json:"explicit_start,omitzero"`
+	Bookkeeping   bool   `json:"bookkeeping,omitzero"`
+
+	RequestedAt time.Time `json:"requested_at"`
+	// ReadyAt is when the call last had all that it needs, as far as we know.
+	// It is zero while the arguments are incomplete.
+	ReadyAt   time.Time `json:"ready_at,omitzero"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+
+	Arguments      event.Payload `json:"arguments,omitzero"`
+	ArgumentsBytes *int64        `json:"arguments_bytes,omitzero"`
+	ArgumentsHash  string        `json:"arguments_hash,omitzero"`
+
+	// Outcome is empty while the call is open.
+	Outcome event.Outcome `json:"-"`
+	// Approval is the newest one that was asked for this call.
+	Approval *Approval `json:"-"`
+
+	commentary string
+	// frame is where the call was first seen; carried, that it was in an earlier turn.
+	frame   int
+	carried bool
+	// early is a result that came before its approval's decision.
+	early *Result
+}
+
+// Open reports whether c exists and has no result yet.
+func (c *Call) Open() bool { return c != nil && c.Outcome == "" && c.early == nil }
+
+// Ready reports whether c exists and its arguments are complete.
+func (c *Call) Ready() bool { return c != nil && !c.ReadyAt.IsZero() }
+
+// Held reports whether c waits for a decision.
+func (c *Call) Held() bool { return c != nil && c.Approval.Pending() }
+
+// Result is how a call ended.
+type Result struct {
+	// Outcome is what the protocol says. The route's failure rules can turn
+	// succeeded and returned into failed.
+	Outcome event.Outcome
+	// Output is the result as a JSON value.
+	Output     jsontext.Value
+	Error      string
+	ErrorType  string
+	DurationMS *int64
+}
+
+// Call returns the newest call with the producer's id, open or not, or nil.
+func (t *Turn) Call(providerID string) *Call { return t.calls.find(providerID) }
+
+// NewestCall returns the newest unfinished call that matches, or nil. A nil
+// function matches all.
+func (t *Turn) NewestCall(matches func(*Call) bool) *Call { return t.calls.last(matches) }
+
+// OpenCalls returns the unfinished calls, oldest first.
+func (t *Turn) OpenCalls() []*Call { return t.calls.all() }
+
+// Request announces a new call, even if its id was used before. A decoder that
+// can see a call twice looks it up with Call first.
+func (t *Turn) Request(spec CallSpec) *Call {
+	c := &Call{
+		ProviderID: event.Name(spec.ID), Name: event.Name(cmp.Or(spec.Name, "unknown")), Worker: event.Name(spec.Worker),
+		Client: spec.Client, ExplicitStart: spec.ExplicitStart, Bookkeeping: spec.Bookkeeping,
+		commentary: spec.Commentary, frame: t.frames,
+	}
+	c.ID = t.calls.uniqueID(cmp.Or(c.ProviderID, "call"))
+	c.joinTask(spec.Task)
+	if oldest := t.calls.add(c.ProviderID, c); oldest != nil {
+		t.Gap(event.GapRunTooLarge)
+		t.closeOut(oldest, event.OutcomeUnknown)
+	}
+	t.setArguments(c, spec.Arguments)
+	e := t.callEvent(event.TypeToolRequested, event.EvidenceObserved, c)
+	c.RequestedAt = e.Time
+	t.emit(e)
+	if !spec.Partial {
+		t.Complete(c, nil)
+	}
+	return c
+}
+
+// Complete says that a call's arguments are whole. Empty arguments keep those
+// that were given before.
+func (t *Turn) Complete(c *Call, arguments jsontext.Value) {
+	if !c.Open() {
+		return
+	}
+	t.setArguments(c, arguments)
+	if c.Ready() {
+		return
+	}
+	c.ReadyAt = t.tick()
+	if gated := t.settings.Gated; gated != nil && !gated(c.Name) {
+		t.inferStart(c)
+	}
+}
+
+// Start says that the producer announced the call as running, in the given
+// task if that is not nil. A call starts once, and not while it is held.
+func (t *Turn) Start(c *Call, task *Task) {
+	if !c.Open() {
+		return
+	}
+	c.joinTask(task)
+	if c.Held() {
+		c.ExplicitStart = false // The decision, which is on its way, starts it.
+		return
+	}
+	t.start(c, event.EvidenceObserved, t.tick())
+}
+
+func (t *Turn) inferStart(c *Call) {
+	if !c.Client && !c.ExplicitStart && !c.Held() {
+		t.start(c, event.EvidenceInferred, c.ReadyAt)
+	}
+}
+
+func (t *Turn) start(c *Call, evidence event.Evidence, at time.Time) {
+	if !c.StartedAt.IsZero() {
+		return
+	}
+	c.StartedAt, c.ReadyAt = at, cmp.Or(c.ReadyAt, at)
+	e := t.callEvent(event.TypeToolStarted, evidence, c)
+	e.StartedAt = at
+	t.emit(e)
+}
+
+// Finish ends a call. Its first outcome stands. The result of a held call is
+// kept until the decision comes, or the turn ends.
+func (t *Turn) Finish(c *Call, result Result) {
+	switch {
+	case !c.Open():
+	case c.Held():
+		result.Output = result.Output.Clone()
+		c.early = &result
+	default:
+		t.finish(c, &result)
+	}
+}
+
+func (t *Turn) finish(c *Call, result *Result) {
+	outcome := result.Outcome
+	if outcome == event.OutcomeSucceeded || outcome == event.OutcomeReturned {
+		if failed(t.settings.FailureWhen, c.Name, result.Output) {
+			outcome = event.OutcomeFailed
+		} else if t.truncated {
+			outcome = event.OutcomeReturned // The unread part may tell of a failure.
+		}
+	}
+	evidence := event.EvidenceObserved
+	if outcome.Ran() {
+		t.start(c, event.EvidenceInferred, cmp.Or(c.ReadyAt, c.RequestedAt))
+	} else if outcome == event.OutcomeUnknown {
+		evidence = event.EvidenceInferred
+	}
+	e := t.finishEvent(c, outcome, evidence)
+	if outcome.Ran() {
+		t.timed(e, c.StartedAt, result.DurationMS)
+	}
+	if outcome == event.OutcomeFailed {
+		e.ErrorType = event.Name(cmp.Or(result.ErrorType, "tool_error"))
+	}
+	if len(result.Output) > 0 && !t.truncated {
+		e.ResultBytes = new(int64(len(result.Output)))
+	}
+	e.Result, e.Error = t.payload(result.Output), t.content(result.Error)
+	t.emit(e)
+}
+
+// closeOut ends a call that showed no result.
+func (t *Turn) closeOut(c *Call, outcome event.Outcome) {
+	e := t.finishEvent(c, outcome, event.EvidenceInferred)
+	e.CloseOut = true
+	t.emit(e)
+}
+
+func (t *Turn) finishEvent(c *Call, outcome event.Outcome, evidence event.Evidence) *event.Event {
+	e := t.callEvent(event.TypeToolFinished, evidence, c)
+	e.Outcome, e.ProviderCallID, e.RequestedAt, e.StartedAt = outcome, c.ProviderID, c.RequestedAt, c.StartedAt
+	e.ArgumentsHash, e.ArgumentsBytes = c.ArgumentsHash, c.ArgumentsBytes
+	if outcome != event.OutcomeWaiting {
+		c.Outcome, c.Arguments, c.early = outcome, "", nil
+		t.calls.close(c.ProviderID, c)
+	}
+	return e
+}
+
+// CallProgress reports that a call is still at work, which shows that it started.
+func (t *Turn) CallProgress(c *Call, text string) {
+	if !c.Open() || c.Held() {
+		return
+	}
+	t.start(c, event.EvidenceInferred, cmp.Or(c.ReadyAt, c.RequestedAt))
+	e := t.callEvent(event.TypeProgress, event.EvidenceObserved, c)
+	e.Arguments, e.Text = "", t.content(text)
+	t.emit(e)
+}
+
+func (t *Turn) callEvent(kind event.Type, evidence event.Evidence, c *Call) *event.Event {
+	e := t.next(kind, evidence)
+	e.CallID, e.ToolName, e.TaskID, e.WorkerID = c.ID, c.Name, c.TaskID, c.Worker
+	e.Bookkeeping, e.Arguments = c.Bookkeeping, c.Arguments
+	return e
+}
+
+func (c *Call) joinTask(task *Task) {
+	if task != nil {
+		c.TaskID, c.Worker = task.ID, cmp.Or(c.Worker, task.Worker)
+	}
+}
+
+func (t *Turn) setArguments(c *Call, arguments jsontext.Value) {
+	if len(arguments) == 0 || t.truncated {
+		return
+	}
+	text := string(event.PayloadOf(arguments))
+	c.ArgumentsBytes = new(int64(len(text)))
+	c.ArgumentsHash = hashArguments(t.run.ID, text, c.commentary)
+	c.Arguments = t.payload(arguments)
+}
+
+// payload returns as much of a JSON value as the events carry.
+func (t *Turn) payload(value jsontext.Value) event.Payload {
+	if !t.KeepsContent() {
+		return ""
+	}
+	// An escape takes up to six bytes for one.
+	return event.Payload(t.content(string(event.PayloadOf(value[:min(len(value), 6*t.settings.ContentBytes)]))))
+}
+
+// hashArguments ignores the order and spacing of top-level members. The run id
+// salts it, so that equal arguments cannot be matched across runs.
+func hashArguments(runID, arguments, commentary string) string {
+	hash := func(name, value string) uint64 {
+		var digest xxhash.Digest
+		digest.ResetWithSeed(xxhash.Sum64String(runID) + xxhash.Sum64String(name))
+		_, _ = digest.WriteString(value)
+		return digest.Sum64()
+	}
+	parsed := gjson.Parse(arguments)
+	if !parsed.IsObject() {
+		return strconv.FormatUint(hash("", arguments), 16)
+	}
+	var sum uint64
+	parsed.ForEach(func(name, value gjson.Result) bool {
+		if commentary == "" || name.Str != commentary {
+			sum += hash(name.Str, value.Raw)
+		}
+		return true
+	})
+	return strconv.FormatUint(sum, 16)
+}

@@ -1,0 +1,88 @@
+package turn
+
+import (
+	"container/list"
+	"strconv"
+
+	"github.com/runstitch/runstitch/internal/event"
+)
+
+// MaxRemembered bounds the calls, the tasks and the approvals whose ids one run
+// remembers. Past it, a finished one is forgotten.
+const MaxRemembered = 50_000
+
+// registry gives things ids that are unique in the run, and finds them by the
+// producer's id.
+type registry[T comparable] struct {
+	newest map[string]T
+	// uses counts how often each id was given out.
+	uses    map[string]int
+	total   int
+	open    list.List
+	entries map[T]*list.Element
+}
+
+// uniqueID returns the producer's id, with a suffix if it was used before.
+func (r *registry[T]) uniqueID(providerID string) string {
+	if r.uses == nil {
+		r.uses = map[string]int{}
+	}
+	if r.total++; r.total > MaxRemembered {
+		return providerID + "@" + strconv.Itoa(r.total)
+	}
+	id := providerID
+	for r.uses[id] > 0 {
+		r.uses[providerID]++
+		id = providerID + "@" + strconv.Itoa(r.uses[providerID])
+	}
+	r.uses[id] = 1
+	return id
+}
+
+// add opens item. It returns the oldest open item if too many are open, which
+// the caller must then close.
+func (r *registry[T]) add(providerID string, item T) (oldest T) {
+	if r.newest == nil {
+		r.newest, r.entries = map[string]T{}, map[T]*list.Element{}
+	}
+	r.newest[providerID] = item
+	r.entries[item] = r.open.PushBack(item)
+	if r.open.Len() > MaxRemembered {
+		oldest, _ = r.open.Front().Value.(T)
+	}
+	return oldest
+}
+
+func (r *registry[T]) find(providerID string) T {
+	return r.newest[event.Name(providerID)]
+}
+
+func (r *registry[T]) close(providerID string, item T) {
+	if entry, ok := r.entries[item]; ok {
+		r.open.Remove(entry)
+		delete(r.entries, item)
+	}
+	if len(r.newest) > MaxRemembered && r.newest[providerID] == item {
+		delete(r.newest, providerID)
+	}
+}
+
+// all returns what is open, oldest first.
+func (r *registry[T]) all() []T {
+	items := make([]T, 0, r.open.Len())
+	for entry := r.open.Front(); entry != nil; entry = entry.Next() {
+		item, _ := entry.Value.(T)
+		items = append(items, item)
+	}
+	return items
+}
+
+// last returns the newest open item that matches.
+func (r *registry[T]) last(matches func(T) bool) (none T) {
+	for entry := r.open.Back(); entry != nil; entry = entry.Prev() {
+		if item, _ := entry.Value.(T); matches == nil || matches(item) {
+			return item
+		}
+	}
+	return none
+}

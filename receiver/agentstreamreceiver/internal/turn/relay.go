@@ -1,0 +1,40 @@
+package turn
+
+import "github.com/runstitch/runstitch/internal/event"
+
+// Relay passes on an event that its sender has already unified and numbered.
+// It keeps no labels of calls or tasks: the processor joins those by id.
+func (t *Turn) Relay(e *event.Event) {
+	if t.over {
+		return
+	}
+	t.Describe(event.Labels{
+		Agent: e.Agent, Model: e.Model, ConversationID: e.ConversationID, MessageID: e.MessageID,
+		Trigger: e.Trigger, CallsHidden: e.CallsHidden,
+	})
+	e.Labels = event.Labels{}
+	t.relabel = t.relabel || !t.begun
+	t.begun = true
+	for _, name := range []*string{
+		&e.TaskID, &e.TaskName, &e.ParentTaskID, &e.WorkerID, &e.CallID, &e.ToolName,
+		&e.ApprovalID, &e.CheckID, &e.ErrorType, (*string)(&e.Reason),
+	} {
+		*name = event.Name(*name)
+	}
+	if e.Arguments != "" {
+		e.ArgumentsHash = hashArguments(t.run.ID, string(e.Arguments), "")
+	}
+	if e.Time.IsZero() {
+		e.Time = t.tick()
+	} else {
+		// Its own times make even a saved file a timed one.
+		t.settings.Untimed, t.now, t.last = false, e.Time, e.Time
+	}
+	if e.EndsTurn() {
+		e.Gaps = append(e.Gaps, t.gaps...)
+		t.ending = &Ending{State: e.State, Reason: e.Reason}
+	}
+	t.run.Seq = max(t.run.Seq, e.Seq)
+	t.over = e.EndsTurn()
+	t.send(e)
+}

@@ -1,0 +1,219 @@
+// Package turn makes a dialect's findings into complete unified events. It holds
+// the rules that are the same for every producer: unique ids, the approval
+// gate, timing, and what becomes of open work when a stream stops.
+//
+// A Turn is not safe for concurrent use. Its methods accept a nil *Call, *Task
+// or *Approval and then do nothing, so a lookup can be passed straight on.
+package turn
+
+import (
+	"time"
+
+	"github.com/runstitch/runstitch/internal/event"
+)
+
+// Settings are a route's choices.
+type Settings struct {
+	// Gated reports whether a tool may need an approval. Nil counts every tool
+	// as gated.
+	Gated       func(tool string) bool
+	FailureWhen []FailureRule
+	// ContentBytes is how much of each piece of content the events carry.
+	ContentBytes int
+	// Paragraphs sends a long reply in parts, for a reader who waits for it.
+	Paragraphs bool
+	// Untimed is set for a saved file, which has no arrival times.
+	Untimed bool
+}
+
+// Sink receives what a Turn produces.
+type Sink interface {
+	// Event may change e, which is valid only during the call.
+	Event(e *event.Event)
+	// Hint is advice for the operator, the same text each time.
+	Hint(text string)
+	// Ignored names a kind of event that the dialect does not know.
+	Ignored(kind string)
+}
+
+// Run identifies a run and its turn.
+type Run struct {
+	Tenant string
+	ID     string
+	Trace  event.Trace
+	Labels event.Labels
+	Turn   int
+	// Seq is the number of the newest event.
+	Seq int64
+}
+
+// Turn is one exchange of a run.
+type Turn struct {
+	run      Run
+	settings Settings
+	sink     Sink
+
+	now, last time.Time
+	ticks     int64
+	begun     bool
+	closing   bool // writing the close-outs of an ending that the agent did not send
+	over      bool
+	relabel   bool
+	ending    *Ending
+	// frames counts the frames that were read, the current one included.
+	frames    int
+	truncated bool
+	gaps      []event.Gap
+	keys      []string
+
+	calls     registry[*Call]
+	tasks     registry[*Task]
+	approvals registry[*Approval]
+	check     *openCheck
+	checks    int
+
+	usage usage
+	reply reply
+
+	// scratch is reused, since an Event is large and would escape to the heap.
+	scratch *event.Event
+}
+
+// New returns a Turn that has emitted nothing yet. The time is now until the
+// first call of At.
+func New(run Run, settings Settings, sink Sink, now time.Time) *Turn {
+	return &Turn{run: run, settings: settings, sink: sink, now: now, scratch: new(event.Event)}
+}
+
+// Run returns the run as it is known now.
+func (t *Turn) Run() Run { return t.run }
+
+// Renumber adopts the numbers under which the processor took run.started.
+func (t *Turn) Renumber(turn int, seq int64) { t.run.Turn, t.run.Seq = turn, seq }
+
+// Begin emits run.started, unless it was emitted. Any other event implies it.
+func (t *Turn) Begin() {
+	if !t.begun {
+		t.begun, t.relabel = true, true
+		t.emit(t.blank(event.TypeRunStarted, event.EvidenceObserved))
+	}
+}
+
+// At sets the arrival time of what follows.
+func (t *Turn) At(now time.Time) {
+	if !t.settings.Untimed {
+		t.now = now
+	}
+}
+
+// NextFrame is called before each frame. A truncated one was too large, and
+// the decoder sees only its beginning.
+func (t *Turn) NextFrame(truncated bool) {
+	t.frames++
+	t.truncated = truncated
+}
+
+// Describe adds what the stream has told about its run. The operator's agent
+// name, and a conversation that is already known, are not replaced.
+func (t *Turn) Describe(labels event.Labels) {
+	if t.run.Labels.Agent != "" {
+		labels.Agent = ""
+	}
+	if t.run.Labels.ConversationID != "" {
+		labels.ConversationID = ""
+	}
+	for _, name := range []*string{&labels.Agent, &labels.Model, &labels.ConversationID, &labels.MessageID} {
+		*name = event.Name(*name)
+	}
+	before := t.run.Labels
+	t.run.Labels.Merge(labels)
+	t.relabel = t.relabel || t.run.Labels != before
+}
+
+// Hint gives the operator advice. It is logged once, so the text must be fixed.
+func (t *Turn) Hint(text string) { t.sink.Hint(text) }
+
+// Ignore counts an event of a kind that the dialect does not know.
+func (t *Turn) Ignore(kind string) { t.sink.Ignored(kind) }
+
+// AddKey names a further id by which a later request may continue this run.
+// The ids of open calls and pending approvals are keys already.
+func (t *Turn) AddKey(key string) {
+	if key != "" {
+		t.keys = append(t.keys, key)
+	}
+}
+
+// KeepsContent reports whether anyone reads content, so that a decoder can skip
+// the work of extracting it.
+func (t *Turn) KeepsContent() bool { return t.settings.ContentBytes > 0 }
+
+// tick returns the time of the next event. No two are equal, so that time alone
+// orders a run's events.
+func (t *Turn) tick() time.Time {
+	t.ticks++
+	if t.now.After(t.last) {
+		t.last = t.now
+	} else {
+		t.last = t.last.Add(time.Microsecond)
+	}
+	return t.last
+}
+
+// next returns the event to fill in and emit. Nothing else may be emitted in
+// between.
+func (t *Turn) next(kind event.Type, evidence event.Evidence) *event.Event {
+	t.Begin()
+	if t.KeepsContent() && kind != event.TypeUsage {
+		t.flushReply()
+	}
+	return t.blank(kind, evidence)
+}
+
+func (t *Turn) blank(kind event.Type, evidence event.Evidence) *event.Event {
+	e := t.scratch
+	*e = event.Event{}
+	e.Type, e.Evidence, e.Time = kind, evidence, t.tick()
+	return e
+}
+
+func (t *Turn) emit(e *event.Event) {
+	if !t.over {
+		t.run.Seq++
+		e.Seq = t.run.Seq
+		t.send(e)
+	}
+}
+
+func (t *Turn) send(e *event.Event) {
+	e.Tenant, e.RunID, e.Trace, e.Turn = t.run.Tenant, t.run.ID, t.run.Trace, t.run.Turn
+	if t.relabel || e.EndsTurn() {
+		e.Labels, t.relabel = t.run.Labels, false
+	}
+	e.Untimed = e.Untimed || t.settings.Untimed
+	t.sink.Event(e)
+}
+
+// timed gives a finishing event its start and duration. The producer's own
+// figure, if any, is preferred to ours.
+func (t *Turn) timed(e *event.Event, start time.Time, reportedMS *int64) {
+	const longest = 365 * 24 * time.Hour
+	if reportedMS != nil && (*reportedMS < 0 || *reportedMS > longest.Milliseconds()) {
+		reportedMS = nil
+	}
+	e.StartedAt, e.DurationMS = start, reportedMS
+	switch {
+	case reportedMS == nil && !t.settings.Untimed:
+		e.DurationMS = new(e.Time.Sub(start).Milliseconds())
+	case reportedMS != nil && t.settings.Untimed:
+		// With no clock, reported durations lay out the trace.
+		if end := start.Add(time.Duration(*reportedMS) * time.Millisecond); end.After(e.Time) {
+			e.Time, t.last = end, end
+		}
+	}
+}
+
+// content returns as much of text as the events carry.
+func (t *Turn) content(text string) string {
+	return text[:min(len(text), t.settings.ContentBytes)]
+}
