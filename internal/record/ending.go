@@ -1,0 +1,291 @@
+package record
+
+import (
+	"cmp"
+	"encoding/hex"
+	"maps"
+	"slices"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/spanform"
+)
+
+// turn holds the best ending of each rank that one turn was given.
+type turn struct {
+	startedAt Time
+	endings   [rankSeen + 1]*ending
+}
+
+type ending struct {
+	standing
+	kind      event.Type
+	state     event.State
+	reason    event.Reason
+	errorType string
+	line      string
+	labels    event.Labels
+	totals    spanform.Totals
+}
+
+func (b *Builder) turn(number int) *turn {
+	number = max(number, 1)
+	if b.turns[number] == nil {
+		b.turns[number] = &turn{}
+	}
+	return b.turns[number]
+}
+
+func (b *Builder) addEnding(s *Span) {
+	weight := rankSeen
+	switch {
+	case s.Type == event.TypeRunWaiting:
+		weight = rankWaiting
+	case s.State == event.StateInterrupted, s.Reason == event.ReasonSuperseded, s.evidence() == event.EvidenceInferred:
+		weight = closedRank(&s.Fact)
+	}
+	next := &ending{
+		standing: standingOf(&s.Fact, weight), kind: s.Type, state: s.State, reason: s.Reason,
+		errorType: s.ErrorType, line: s.Line(), labels: s.Labels,
+	}
+	if s.Totals != nil {
+		next.totals = *s.Totals
+	}
+	t := b.turn(s.Turn)
+	t.startedAt = earliest(t.startedAt, TimeOf(s.StartedAt))
+	// Of two endings of one rank, the one that counts more spans knows more.
+	old := t.endings[weight]
+	if old == nil || cmp.Or(cmp.Compare(next.totals.Spans, old.totals.Spans), cmp.Compare(old.time, next.time), cmp.Compare(old.line, next.line)) > 0 {
+		t.endings[weight] = next
+	}
+}
+
+func (t *turn) best() *ending {
+	for _, e := range slices.Backward(t.endings[:]) {
+		if e != nil {
+			return e
+		}
+	}
+	return nil
+}
+
+// lastEnding is the best ending of the newest turn that has one.
+func (b *Builder) lastEnding() (last *ending) {
+	for _, t := range b.turns {
+		if e := t.best(); e != nil && (last == nil || e.position > last.position) {
+			last = e
+		}
+	}
+	return last
+}
+
+// Complete reports whether the run has ended, and all of it has been added.
+func (b *Builder) Complete() bool {
+	last := b.lastEnding()
+	return last != nil && last.kind == event.TypeRunFinished && last.position.turn() == b.lastTurn && !b.awaits(last)
+}
+
+func (b *Builder) awaits(e *ending) bool { return int64(len(b.spans)) < e.totals.Spans }
+
+// Patience says what a record still waits for.
+type Patience int
+
+const (
+	// AwaitAll withholds an ending until all that came before it is there.
+	AwaitAll Patience = iota
+	// AwaitEnding shows an ending even if spans are missing, and marks the gap.
+	AwaitEnding
+	// AwaitNothing also ends a run that has no ending, as interrupted.
+	AwaitNothing
+)
+
+// Record returns the record. The builder must not be used afterwards.
+func (b *Builder) Record(patience Patience) *Record {
+	r := &Record{Row: Row{ID: b.key.ID, Tenant: Text(b.key.Tenant), Turns: b.lastTurn}, Order: b.firstTime}
+	if b.trace.id != [16]byte{} {
+		r.TraceID = Text(hex.EncodeToString(b.trace.id[:]))
+	}
+	labels := b.labels()
+	last := b.lastEnding()
+	if last != nil && b.awaits(last) {
+		if r.Withheld = patience == AwaitAll; r.Withheld {
+			b.turns[last.position.turn()].endings = [rankSeen + 1]*ending{}
+			last = b.lastEnding()
+		} else {
+			b.AddGap(event.GapMissingEvents)
+		}
+	}
+	if last != nil && last.position.turn() == b.lastTurn {
+		r.setEnding(last)
+	} else {
+		b.setRunning(r, last, labels.CallsHidden)
+	}
+	if patience == AwaitNothing && r.Open() {
+		b.giveUp(r)
+	}
+	if b.contentLeftOut() {
+		r.Warnings = append(slices.Clip(r.Warnings), "This run has more content than is shown; the rest of its calls are listed without theirs.")
+	}
+	r.setLabels(labels)
+	r.StartedAt, r.Gaps = b.firstTime, b.gaps
+	r.Quiet = r.Quiet && len(b.tasks)+len(b.tools)+len(b.approvals) == 0
+	b.list(r)
+	r.Timeline = b.timeline(r)
+	if b.untimed {
+		r.forgetTimes()
+	}
+	*b = Builder{}
+	return r
+}
+
+func (b *Builder) labels() (labels event.Labels) {
+	for _, number := range slices.Sorted(maps.Keys(b.turns)) {
+		for _, e := range b.turns[number].endings {
+			if e != nil {
+				labels.Merge(e.labels)
+			}
+		}
+	}
+	if b.live != nil {
+		labels.Merge(b.live.Labels)
+	}
+	return labels
+}
+
+func (r *Row) setLabels(l event.Labels) {
+	r.Source, r.Route, r.Dialect, r.Trigger = Text(l.Source), Text(l.Route), Text(l.Dialect), Text(l.Trigger)
+	r.Agent, r.Model, r.ConversationID, r.MessageID = Text(l.Agent), Text(l.Model), Text(l.ConversationID), Text(l.MessageID)
+}
+
+func (r *Row) setTotals(t *spanform.Totals) {
+	r.Usage = Usage{
+		DurationMS: t.DurationMS, InputTokens: t.InputTokens, OutputTokens: t.OutputTokens, TokensPartial: t.TokensPartial,
+		ContextTokens: t.ContextTokens, ToolCalls: t.ToolCalls, Retries: t.Retries,
+	}
+	r.Budgets = t.Budgets
+}
+
+func (r *Row) setEnding(e *ending) {
+	r.setTotals(&e.totals)
+	r.State, r.Reason, r.ErrorType = e.state, Text(e.reason), Text(e.errorType)
+	r.Summary, r.Warnings, r.Quiet = cmp.Or(e.totals.Summary, event.Ending(e.state, e.reason)+"."), e.totals.Warnings, e.totals.Quiet
+	if !r.Open() {
+		r.EndedAt = e.time
+	}
+}
+
+// setRunning gives the account so far: the previous turn's, and what was seen since.
+func (b *Builder) setRunning(r *Record, previous *ending, callsHidden bool) {
+	if previous != nil {
+		r.setTotals(&previous.totals)
+	}
+	r.State, r.Summary = event.StateRunning, event.Ending(event.StateRunning, "")+"."
+	r.Usage.DurationMS, r.Usage.Retries, r.Usage.ToolCalls = nil, nil, nil
+	var calls int64
+	for _, tool := range b.tools {
+		if !tool.Bookkeeping {
+			calls++
+		}
+	}
+	if b.live != nil {
+		calls = max(calls, b.live.ToolCalls)
+		r.Usage.InputTokens = sum(r.Usage.InputTokens, b.live.InputTokens)
+		r.Usage.OutputTokens = sum(r.Usage.OutputTokens, b.live.OutputTokens)
+		r.Usage.ContextTokens = cmp.Or(b.live.ContextTokens, r.Usage.ContextTokens)
+	}
+	if calls > 0 && !callsHidden {
+		r.Usage.ToolCalls = &calls
+	}
+	r.Usage.TokensPartial = r.Usage.InputTokens != nil || r.Usage.OutputTokens != nil
+	for _, budget := range r.Budgets {
+		if crossed, ok := b.budgets[budget.Name]; !ok || crossed.Status == budget.Status {
+			b.budgets[budget.Name] = budget
+		}
+	}
+	r.Budgets = nil
+	for _, name := range event.BudgetNames {
+		if budget, ok := b.budgets[name]; ok {
+			r.Budgets = append(r.Budgets, budget)
+		}
+	}
+}
+
+func sum(a, b *int64) *int64 {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
+	}
+	return new(*a + *b)
+}
+
+// giveUp ends a run whose own ending was lost, at the last that was seen of it.
+func (b *Builder) giveUp(r *Record) {
+	reason := event.ReasonIdleTimeout
+	if r.State == event.StateAwaitingInput {
+		reason = event.ReasonAbandoned
+	}
+	line := event.Ending(event.StateInterrupted, reason)
+	r.State, r.Reason, r.Summary = event.StateInterrupted, Text(reason), line+"."
+	b.AddGap(event.GapMissingEvents)
+	b.turn(b.lastTurn).endings[rankDropped] = &ending{
+		standing: standing{position: positionOf(b.lastTurn, lastSeq), time: b.lastTime, inferred: true},
+		kind:     event.TypeRunFinished, line: line,
+	}
+}
+
+// list puts the tasks, calls and approvals in order, and settles those that the
+// run's state has overtaken.
+func (b *Builder) list(r *Record) {
+	held := map[Text]bool{}
+	r.Approvals = sorted(b.approvals, func(a *Approval) (Time, standing, string) { return a.StartedAt, a.standing, a.ID })
+	for _, approval := range r.Approvals {
+		held[approval.Tool] = held[approval.Tool] || approval.Decision == event.DecisionPending
+		if approval.DurationMS == nil && !b.untimed && approval.StartedAt.Known() && approval.EndedAt >= approval.StartedAt {
+			approval.DurationMS = new(approval.EndedAt.Time().Sub(approval.StartedAt.Time()).Milliseconds())
+		}
+	}
+	overtaken := standing{position: positionOf(b.lastTurn, lastSeq-1), time: cmp.Or(r.EndedAt, b.lastTime), rank: rankDropped, inferred: true}
+	r.Tools = sorted(b.tools, func(t *Tool) (Time, standing, string) { return cmp.Or(t.RequestedAt, t.StartedAt), t.standing, t.ID })
+	for _, tool := range r.Tools {
+		switch gated := held[Text(tool.ID)]; {
+		case tool.standing.over():
+		case !r.Open() && gated && !tool.StartedAt.Known() && !slices.Contains(r.Gaps, event.GapMissingEvents):
+			tool.Outcome, tool.standing = event.OutcomeNotRun, overtaken
+		case !r.Open():
+			tool.Outcome, tool.standing = event.OutcomeUnknown, overtaken
+		case gated:
+			tool.Outcome = event.OutcomeWaiting
+		}
+	}
+	r.Tasks = sorted(b.tasks, func(t *Task) (Time, standing, string) { return t.StartedAt, t.standing, t.ID })
+	for _, task := range r.Tasks {
+		if !task.standing.over() && !r.Open() {
+			task.State, task.Reason, task.standing = r.State.OfOpenTask(), "", overtaken
+		}
+	}
+}
+
+func sorted[T any](items map[string]*T, order func(*T) (began Time, s standing, id string)) []*T {
+	list := slices.AppendSeq(make([]*T, 0, len(items)), maps.Values(items))
+	slices.SortFunc(list, func(a, b *T) int {
+		aBegan, aStanding, aID := order(a)
+		bBegan, bStanding, bID := order(b)
+		if c := cmp.Compare(cmp.Or(aBegan, aStanding.time), cmp.Or(bBegan, bStanding.time)); c != 0 {
+			return c
+		}
+		return cmp.Or(cmp.Compare(aStanding.position, bStanding.position), cmp.Compare(aID, bID))
+	})
+	return list
+}
+
+// forgetTimes drops the times of a saved file, which only gave the order.
+func (r *Record) forgetTimes() {
+	r.StartedAt, r.EndedAt, r.Timeline.untimed = 0, 0, true
+	for _, task := range r.Tasks {
+		task.StartedAt, task.EndedAt = 0, 0
+	}
+	for _, tool := range r.Tools {
+		tool.RequestedAt, tool.StartedAt, tool.EndedAt = 0, 0, 0
+	}
+	for _, approval := range r.Approvals {
+		approval.StartedAt, approval.EndedAt = 0, 0
+	}
+}

@@ -1,0 +1,210 @@
+// Package record is the account of one run that people read, and the one
+// builder that makes it from spans. Unknown is null throughout.
+package record
+
+import (
+	"io"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/runstitch/runstitch/internal/event"
+)
+
+// Key names a run.
+type Key struct {
+	Tenant string
+	ID     string
+}
+
+// Row is a run at a glance: one line of a list, and the head of its Record.
+type Row struct {
+	ID             string `json:"id"`
+	Tenant         Text   `json:"tenant"`
+	TraceID        Text   `json:"trace_id"`
+	Source         Text   `json:"source"`
+	Route          Text   `json:"route"`
+	Dialect        Text   `json:"dialect"`
+	Agent          Text   `json:"agent"`
+	Model          Text   `json:"model"`
+	ConversationID Text   `json:"conversation_id"`
+	MessageID      Text   `json:"message_id"`
+	Trigger        Text   `json:"trigger"`
+
+	State     event.State `json:"state"`
+	Reason    Text        `json:"reason"`
+	ErrorType Text        `json:"error_type"`
+	Quiet     bool        `json:"quiet"`
+	Gaps      []event.Gap `json:"gaps"`
+	Summary   string      `json:"summary"`
+	// Warnings point out what a reader of the summary could miss.
+	Warnings []string `json:"warnings"`
+
+	StartedAt Time `json:"started_at"`
+	// EndedAt is unknown while the run is running or waiting.
+	EndedAt Time           `json:"ended_at"`
+	Turns   int            `json:"turns"`
+	Usage   Usage          `json:"usage"`
+	Budgets []event.Budget `json:"budgets"`
+}
+
+// Key returns the run's key.
+func (r *Row) Key() Key { return Key{Tenant: string(r.Tenant), ID: r.ID} }
+
+// Open reports whether the run may still go on.
+func (r *Row) Open() bool {
+	return r.State == event.StateRunning || r.State == event.StateAwaitingInput
+}
+
+// Record is all that is known of a run.
+type Record struct {
+	Row
+	Tasks     []*Task     `json:"tasks"`
+	Tools     []*Tool     `json:"tools"`
+	Approvals []*Approval `json:"approvals"`
+	Timeline  Timeline    `json:"timeline"`
+
+	// Order places the run among others: its start, even if that is not a fact.
+	Order Time `json:"-"`
+	// Withheld says that an ending has come, but not yet all that preceded it.
+	Withheld bool `json:"-"`
+}
+
+// Usage is what a run spent.
+type Usage struct {
+	// DurationMS is working time, without the waits for a person.
+	DurationMS   *int64 `json:"duration_ms"`
+	InputTokens  *int64 `json:"input_tokens"`
+	OutputTokens *int64 `json:"output_tokens"`
+	// TokensPartial says that the run may have used more than was reported.
+	TokensPartial bool   `json:"tokens_partial"`
+	ContextTokens *int64 `json:"context_tokens"`
+	ToolCalls     *int64 `json:"tool_calls"`
+	Retries       *int64 `json:"retries"`
+}
+
+// Interval is when something ran, or was waited for.
+type Interval struct {
+	StartedAt Time `json:"started_at"`
+	EndedAt   Time `json:"ended_at"`
+	// DurationMS is the producer's own figure if it gave one.
+	DurationMS *int64 `json:"duration_ms"`
+}
+
+// Task is a unit of work that the producer named.
+type Task struct {
+	ID        string      `json:"id"`
+	Name      Text        `json:"name"`
+	Parent    Text        `json:"parent"`
+	Worker    Text        `json:"worker"`
+	State     event.State `json:"state"`
+	Reason    Text        `json:"reason"`
+	ErrorType Text        `json:"error_type"`
+	Interval
+	Description string `json:"description,omitzero"`
+	Error       string `json:"error,omitzero"`
+
+	standing standing
+}
+
+// Tool is one call. Its StartedAt is unknown if it never passed the gate.
+type Tool struct {
+	ID          string        `json:"id"`
+	Name        Text          `json:"name"`
+	Task        Text          `json:"task"`
+	Worker      Text          `json:"worker"`
+	Outcome     event.Outcome `json:"outcome"`
+	ErrorType   Text          `json:"error_type"`
+	Bookkeeping bool          `json:"bookkeeping"`
+	RequestedAt Time          `json:"requested_at"`
+	Interval
+	ArgumentsBytes *int64        `json:"arguments_bytes"`
+	ResultBytes    *int64        `json:"result_bytes"`
+	Arguments      event.Payload `json:"arguments,omitzero"`
+	Result         event.Payload `json:"result,omitzero"`
+	Error          string        `json:"error,omitzero"`
+
+	standing standing
+}
+
+// Approval is one wait for a person. Its Interval is the wait.
+type Approval struct {
+	ID string `json:"id"`
+	// Tool is the id of the call that waited.
+	Tool     Text           `json:"tool"`
+	ToolName Text           `json:"tool_name"`
+	Task     Text           `json:"task"`
+	Worker   Text           `json:"worker"`
+	Decision event.Decision `json:"decision"`
+	Interval
+	ExpiresAt Time `json:"expires_at"`
+	// Note is the reason that was given for the decision.
+	Note string `json:"note,omitzero"`
+
+	standing standing
+}
+
+// Text is a string that is null in JSON when it is empty.
+type Text string
+
+// MarshalJSONTo implements json.MarshalerTo.
+func (t Text) MarshalJSONTo(encoder *jsontext.Encoder) error {
+	if t == "" {
+		return encoder.WriteToken(jsontext.Null)
+	}
+	return encoder.WriteToken(jsontext.String(string(t)))
+}
+
+// Time is Unix nanoseconds, or 0 for unknown. In JSON it is RFC 3339, or null.
+type Time int64
+
+// TimeOf converts t, where the zero time is unknown.
+func TimeOf(t time.Time) Time {
+	if t.IsZero() {
+		return 0
+	}
+	// Sub saturates, where UnixNano would wrap around.
+	return Time(t.Sub(time.Unix(0, 0)))
+}
+
+// Known reports whether there is a time.
+func (t Time) Known() bool { return t != 0 }
+
+// Time returns the time in UTC, or the zero time.
+func (t Time) Time() time.Time {
+	if t == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, int64(t)).UTC()
+}
+
+// MarshalJSONTo implements json.MarshalerTo.
+func (t Time) MarshalJSONTo(encoder *jsontext.Encoder) error {
+	if t == 0 {
+		return encoder.WriteToken(jsontext.Null)
+	}
+	quoted := t.Time().AppendFormat(encoder.AvailableBuffer(), `"`+time.RFC3339Nano+`"`)
+	return encoder.WriteValue(quoted)
+}
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (t *Time) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	var parsed time.Time
+	err := json.UnmarshalDecode(decoder, &parsed)
+	*t = TimeOf(parsed)
+	return err
+}
+
+// WriteJSON streams a value of this package to w, as one line.
+func WriteJSON(w io.Writer, value any) error {
+	return json.MarshalEncode(jsontext.NewEncoder(w, event.JSONOptions), value)
+}
+
+// earliest returns the earlier of two times, of which either may be unknown.
+func earliest(a, b Time) Time {
+	if a == 0 || (b != 0 && b < a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,138 @@
+package record
+
+import (
+	"encoding/binary"
+	"iter"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/runstitch/runstitch/internal/content"
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/spanform"
+)
+
+// Span is what a record needs of one finished span. Its JSON is the form in
+// which a store keeps it.
+type Span struct {
+	ID      uint64   `json:"span"`
+	TraceID [16]byte `json:"trace"`
+	Fact
+	// Totals is set on a turn's span and on an ending.
+	Totals *spanform.Totals `json:"totals,omitzero"`
+	// Notes are the span's events.
+	Notes []Fact `json:"notes,omitzero"`
+}
+
+// Fact is an event, with the marks that its public JSON leaves out.
+type Fact struct {
+	event.Event
+	IsCloseOut bool `json:"close_out,omitzero"`
+	IsUntimed  bool `json:"untimed,omitzero"`
+}
+
+// Spans yields the finished spans of runs, and skips all others. The Span is
+// valid until the next one. What other producers wrote passes the policy here;
+// the content of our own spans passed it in the receiver.
+func Spans(traces ptrace.Traces, policy content.Policy) iter.Seq2[Key, *Span] {
+	return func(yield func(Key, *Span) bool) {
+		var read Span
+		for _, resource := range traces.ResourceSpans().All() {
+			for _, scope := range resource.ScopeSpans().All() {
+				name := scope.Scope().Name()
+				if name == spanform.EventScope {
+					continue
+				}
+				for _, span := range scope.Spans().All() {
+					if !read.from(span) {
+						continue
+					}
+					if name != spanform.RunScope {
+						read.restrict(span, policy)
+					}
+					if !yield(Key{Tenant: event.Name(read.Tenant), ID: event.Name(read.RunID)}, &read) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+func (s *Span) from(span ptrace.Span) bool {
+	if _, ours := span.Attributes().Get(spanform.KeyRunID); !ours || !s.read(span.Attributes(), span.EndTimestamp()) {
+		return false
+	}
+	id := span.SpanID()
+	s.ID, s.TraceID, s.Totals, s.Notes = binary.BigEndian.Uint64(id[:]), span.TraceID(), nil, s.Notes[:0]
+	if s.EndsTurn() {
+		s.Totals = new(spanform.ReadTotals(span.Attributes()))
+	}
+	if s.StartedAt.IsZero() && span.StartTimestamp() != 0 && span.StartTimestamp() < span.EndTimestamp() && s.Type != event.TypeToolFinished {
+		s.StartedAt = span.StartTimestamp().AsTime()
+	}
+	for _, spanEvent := range span.Events().All() {
+		var note Fact
+		if note.read(spanEvent.Attributes(), spanEvent.Timestamp()); note.Type != "" {
+			s.Notes = append(s.Notes, note)
+		}
+	}
+	if len(s.Notes) == 0 {
+		s.Notes = nil
+	}
+	return true
+}
+
+func (f *Fact) read(attrs pcommon.Map, at pcommon.Timestamp) bool {
+	ok := spanform.ReadEvent(attrs, at, &f.Event)
+	f.IsCloseOut, f.IsUntimed = f.CloseOut, f.Untimed
+	return ok
+}
+
+// restrict treats another producer's span as the receiver treats a stream.
+func (s *Span) restrict(span ptrace.Span, policy content.Policy) {
+	if s.Error == "" && span.Status().Code() == ptrace.StatusCodeError {
+		s.Error = span.Status().Message()
+	}
+	s.Fact.restrict(policy)
+	for i := range s.Notes {
+		s.Notes[i].restrict(policy)
+	}
+}
+
+func (f *Fact) restrict(policy content.Policy) {
+	policy.Apply(&f.Content)
+	for _, name := range [...]*string{
+		&f.Agent, &f.Model, &f.ConversationID, &f.MessageID, &f.TaskID, &f.TaskName,
+		&f.ParentTaskID, &f.WorkerID, &f.CallID, &f.ToolName, &f.ApprovalID,
+	} {
+		*name = event.Name(*name)
+	}
+	// Some producers put an error's whole text where its class belongs.
+	if !isErrorClass(f.ErrorType) {
+		f.ErrorType = "_OTHER"
+	}
+}
+
+func isErrorClass(text string) bool {
+	const longest = 100
+	for _, c := range []byte(text) {
+		if c <= ' ' || c == '=' || c == '"' || c > '~' {
+			return false
+		}
+	}
+	return len(text) <= longest
+}
+
+// evidence is how we know the fact, for senders that did not say.
+func (f *Fact) evidence() event.Evidence {
+	switch {
+	case f.Evidence != "":
+		return f.Evidence
+	case f.IsCloseOut:
+		return event.EvidenceInferred
+	case f.Type == event.TypeReply, f.Type == event.TypeTaskFinished && f.State == event.StateCompleted:
+		return event.EvidenceClaimed
+	}
+	return event.EvidenceObserved
+}
