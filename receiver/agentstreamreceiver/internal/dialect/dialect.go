@@ -114,11 +114,6 @@ type Noticer interface {
 	Notice(*event.Event) []byte
 }
 
-// Unmarshal decodes a producer's JSON. Unknown fields are ignored.
-func Unmarshal(data []byte, into any) error {
-	return json.Unmarshal(data, into, event.JSONOptions)
-}
-
 // AppendSSE appends one frame with value as its JSON data, and with an event
 // name unless that is empty. The value must be one that can be marshalled.
 func AppendSSE(dst []byte, name string, value any) []byte {

@@ -17,7 +17,7 @@ type Request struct {
 	Body string
 
 	members map[string]gjson.Result
-	last    map[string]gjson.Result
+	lists   map[string][]gjson.Result
 }
 
 // Get returns a top-level member of the body. The body is scanned once for all
@@ -38,18 +38,33 @@ func (r *Request) Get(name string) gjson.Result {
 
 const maxMembers = 1000
 
-// Last returns the last element of a top-level array, which is also found once.
-func (r *Request) Last(name string) gjson.Result {
-	last, known := r.last[name]
+// maxTail is far more than a request brings in results for one turn.
+const maxTail = 4096
+
+// Tail returns the last elements of a top-level array, which is also scanned
+// once: all of them, or at least maxTail.
+func (r *Request) Tail(name string) []gjson.Result {
+	tail, known := r.lists[name]
 	if list := r.Get(name); !known && list.IsArray() {
 		list.ForEach(func(_, element gjson.Result) bool {
-			last = element
+			if len(tail) == 2*maxTail {
+				tail = append(tail[:0], tail[maxTail:]...)
+			}
+			tail = append(tail, element)
 			return true
 		})
-		if r.last == nil {
-			r.last = map[string]gjson.Result{}
+		if r.lists == nil {
+			r.lists = map[string][]gjson.Result{}
 		}
-		r.last[name] = last
+		r.lists[name] = tail
 	}
-	return last
+	return tail
+}
+
+// Last returns the last element of a top-level array.
+func (r *Request) Last(name string) gjson.Result {
+	if tail := r.Tail(name); len(tail) > 0 {
+		return tail[len(tail)-1]
+	}
+	return gjson.Result{}
 }

@@ -34,6 +34,8 @@ type CallSpec struct {
 	// not inferred from gated_tools or from an approval.
 	ExplicitStart bool
 	Bookkeeping   bool
+	// Approval was asked for this call before the call itself was seen.
+	Approval *Approval
 }
 
 // Call is one use of a tool. A decoder may read it, and may change Client.
@@ -112,6 +114,9 @@ func (t *Turn) Request(spec CallSpec) *Call {
 	}
 	c.ID = t.calls.uniqueID(cmp.Or(c.ProviderID, "call"))
 	c.joinTask(spec.Task)
+	if a := spec.Approval; a.Pending() {
+		c.Approval, a.Call, a.CallID = a, c, c.ID
+	}
 	if oldest := t.calls.add(c.ProviderID, c); oldest != nil {
 		t.Gap(event.GapRunTooLarge)
 		t.closeOut(oldest, event.OutcomeUnknown)

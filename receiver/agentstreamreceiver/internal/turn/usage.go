@@ -63,6 +63,10 @@ func (t *Turn) BeginStep() {
 // which run before the step is closed do not count as the model's time.
 func (t *Turn) ModelOutput() { t.usage.stepEnd = t.tick() }
 
+// DropStep forgets the open model call, for a stream that turns out not to
+// show any.
+func (t *Turn) DropStep() { t.usage.step = nil }
+
 // EndStep ends the open model call. The turn's ending does so too.
 func (t *Turn) EndStep() {
 	step := t.usage.step
