@@ -59,6 +59,9 @@ func (b *Builder) Add(s *Span) {
 	}
 }
 
+// Spans is the number of different spans that were added.
+func (b *Builder) Spans() int { return len(b.spans) }
+
 // AddGap marks the record as missing something.
 func (b *Builder) AddGap(gap event.Gap) {
 	if at, found := slices.BinarySearch(b.gaps, gap); !found {
@@ -105,8 +108,8 @@ func (b *Builder) addFact(f *Fact) {
 
 func (b *Builder) addTask(f *Fact) {
 	task := &Task{
-		ID: f.TaskID, Name: Text(f.TaskName), Parent: shared(f.ParentTaskID), Worker: shared(f.WorkerID),
-		State: f.State, Reason: shared(string(f.Reason)), ErrorType: shared(f.ErrorType),
+		ID: f.TaskID, Name: Text(f.TaskName), Parent: b.shared(f.ParentTaskID), Worker: b.shared(f.WorkerID),
+		State: f.State, Reason: b.shared(string(f.Reason)), ErrorType: b.shared(f.ErrorType),
 		Interval: intervalOf(f), Description: keep(b, f.Text), Error: keep(b, f.Error),
 	}
 	weight := rankSeen
@@ -130,8 +133,8 @@ func (b *Builder) addTask(f *Fact) {
 
 func (b *Builder) addTool(f *Fact) {
 	tool := &Tool{
-		ID: f.CallID, Name: shared(f.ToolName), Task: shared(f.TaskID), Worker: shared(f.WorkerID),
-		Outcome: event.Outcome(shared(string(f.Outcome))), ErrorType: shared(f.ErrorType), Bookkeeping: f.Bookkeeping,
+		ID: f.CallID, Name: b.shared(f.ToolName), Task: b.shared(f.TaskID), Worker: b.shared(f.WorkerID),
+		Outcome: event.Outcome(b.shared(string(f.Outcome))), ErrorType: b.shared(f.ErrorType), Bookkeeping: f.Bookkeeping,
 		RequestedAt: TimeOf(f.RequestedAt), Interval: intervalOf(f), ArgumentsBytes: f.ArgumentsBytes, ResultBytes: f.ResultBytes,
 		Arguments: keep(b, f.Arguments), Result: keep(b, f.Result), Error: keep(b, f.Error),
 	}
@@ -159,7 +162,7 @@ func (b *Builder) addTool(f *Fact) {
 
 func (b *Builder) addApproval(f *Fact) {
 	approval := &Approval{
-		ID: cmp.Or(f.ApprovalID, f.CallID), Tool: Text(f.CallID), ToolName: shared(f.ToolName), Task: shared(f.TaskID), Worker: shared(f.WorkerID),
+		ID: cmp.Or(f.ApprovalID, f.CallID), Tool: Text(f.CallID), ToolName: b.shared(f.ToolName), Task: b.shared(f.TaskID), Worker: b.shared(f.WorkerID),
 		Decision: f.Decision, Interval: intervalOf(f), ExpiresAt: TimeOf(f.ExpiresAt),
 	}
 	weight := rankSeen
@@ -193,10 +196,11 @@ func intervalOf(f *Fact) Interval {
 	return Interval{StartedAt: TimeOf(f.StartedAt), EndedAt: TimeOf(f.Time), DurationMS: f.DurationMS}
 }
 
-// shared returns one copy of a text that many calls repeat.
-func shared(text string) Text {
-	if text == "" {
-		return ""
+// shared returns one copy of a text that the calls of a long run repeat.
+func (b *Builder) shared(text string) Text {
+	const longRun = 1000
+	if text == "" || len(b.spans) < longRun {
+		return Text(text)
 	}
 	return Text(unique.Make(text).Value())
 }

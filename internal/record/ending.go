@@ -80,8 +80,21 @@ func (b *Builder) lastEnding() (last *ending) {
 
 // Complete reports whether the run has ended, and all of it has been added.
 func (b *Builder) Complete() bool {
+	state, missing := b.State()
+	return !missing && state != event.StateRunning && state != event.StateAwaitingInput
+}
+
+// State returns what the spans say of the run, and whether some that came before
+// its newest ending are missing.
+func (b *Builder) State() (state event.State, missing bool) {
 	last := b.lastEnding()
-	return last != nil && last.kind == event.TypeRunFinished && last.position.turn() == b.lastTurn && !b.awaits(last)
+	if last == nil {
+		return event.StateRunning, false
+	}
+	if last.position.turn() < b.lastTurn {
+		return event.StateRunning, b.awaits(last)
+	}
+	return last.state, b.awaits(last)
 }
 
 func (b *Builder) awaits(e *ending) bool { return int64(len(b.spans)) < e.totals.Spans }
@@ -100,14 +113,11 @@ const (
 
 // Record returns the record. The builder must not be used afterwards.
 func (b *Builder) Record(patience Patience) *Record {
-	r := &Record{Row: Row{ID: b.key.ID, Tenant: Text(b.key.Tenant), Turns: b.lastTurn}, Order: b.firstTime}
-	if b.trace.id != [16]byte{} {
-		r.TraceID = Text(hex.EncodeToString(b.trace.id[:]))
-	}
+	r := &Record{Row: Row{ID: b.key.ID, Tenant: Text(b.key.Tenant), TraceID: traceText(b.trace.id), Turns: b.lastTurn}, Order: b.firstTime}
 	labels := b.labels()
 	last := b.lastEnding()
 	if last != nil && b.awaits(last) {
-		if r.Withheld = patience == AwaitAll; r.Withheld {
+		if patience == AwaitAll {
 			b.turns[last.position.turn()].endings = [rankSeen + 1]*ending{}
 			last = b.lastEnding()
 		} else {
@@ -178,7 +188,7 @@ func (b *Builder) setRunning(r *Record, previous *ending, callsHidden bool) {
 	if previous != nil {
 		r.setTotals(&previous.totals)
 	}
-	r.State, r.Summary = event.StateRunning, event.Ending(event.StateRunning, "")+"."
+	r.State, r.Summary = event.StateRunning, runningSummary
 	r.Usage.DurationMS, r.Usage.Retries, r.Usage.ToolCalls = nil, nil, nil
 	var calls int64
 	for _, tool := range b.tools {
@@ -188,14 +198,11 @@ func (b *Builder) setRunning(r *Record, previous *ending, callsHidden bool) {
 	}
 	if b.live != nil {
 		calls = max(calls, b.live.ToolCalls)
-		r.Usage.InputTokens = sum(r.Usage.InputTokens, b.live.InputTokens)
-		r.Usage.OutputTokens = sum(r.Usage.OutputTokens, b.live.OutputTokens)
-		r.Usage.ContextTokens = cmp.Or(b.live.ContextTokens, r.Usage.ContextTokens)
 	}
 	if calls > 0 && !callsHidden {
 		r.Usage.ToolCalls = &calls
 	}
-	r.Usage.TokensPartial = r.Usage.InputTokens != nil || r.Usage.OutputTokens != nil
+	r.Usage.addLive(b.live)
 	for _, budget := range r.Budgets {
 		if crossed, ok := b.budgets[budget.Name]; !ok || crossed.Status == budget.Status {
 			b.budgets[budget.Name] = budget
@@ -209,11 +216,13 @@ func (b *Builder) setRunning(r *Record, previous *ending, callsHidden bool) {
 	}
 }
 
-func sum(a, b *int64) *int64 {
-	if a == nil || b == nil {
-		return cmp.Or(a, b)
+var runningSummary = event.Ending(event.StateRunning, "") + "."
+
+func traceText(id [16]byte) Text {
+	if id == [16]byte{} {
+		return ""
 	}
-	return new(*a + *b)
+	return Text(hex.EncodeToString(id[:]))
 }
 
 // giveUp ends a run whose own ending was lost, at the last that was seen of it.

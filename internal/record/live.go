@@ -1,6 +1,10 @@
 package record
 
-import "github.com/runstitch/runstitch/internal/event"
+import (
+	"cmp"
+
+	"github.com/runstitch/runstitch/internal/event"
+)
 
 // Live is what the logs have shown of a turn in flight.
 type Live struct {
@@ -28,4 +32,51 @@ func (b *Builder) AddLive(live *Live) {
 	for i := range live.Events {
 		b.addFact(&Fact{Event: live.Events[i]})
 	}
+}
+
+// Row is the list row of a run in flight. Stored, which may be nil, is its row as
+// far as spans have told.
+func (l *Live) Row(key Key, stored *Row) Row {
+	row := Row{
+		ID: key.ID, Tenant: Text(key.Tenant), TraceID: traceText(l.TraceID), State: event.StateRunning,
+		Summary: runningSummary, StartedAt: l.StartedAt, Turns: l.Turn,
+	}
+	row.setLabels(l.Labels)
+	if stored != nil {
+		row.StartedAt, row.Gaps, row.Budgets = earliest(row.StartedAt, stored.StartedAt), stored.Gaps, stored.Budgets
+	}
+	// Only the whole record can add up several turns.
+	if l.Turn == 1 {
+		row.Usage.addLive(l)
+		if l.ToolCalls > 0 && !l.CallsHidden {
+			row.Usage.ToolCalls = &l.ToolCalls
+		}
+	}
+	return row
+}
+
+// Ahead reports whether the turn in flight is newer than any ending in stored.
+func (l *Live) Ahead(stored *Row) bool {
+	return stored == nil || l.Turn > stored.Turns || (l.Turn == stored.Turns && stored.State == event.StateRunning)
+}
+
+func (u *Usage) addLive(l *Live) {
+	if l != nil {
+		u.InputTokens, u.OutputTokens = sum(u.InputTokens, l.InputTokens), sum(u.OutputTokens, l.OutputTokens)
+		u.ContextTokens = cmp.Or(l.ContextTokens, u.ContextTokens)
+	}
+	u.TokensPartial = u.InputTokens != nil || u.OutputTokens != nil
+}
+
+// Spent adds a usage event.
+func (l *Live) Spent(spend *event.Spend) {
+	l.InputTokens, l.OutputTokens = sum(l.InputTokens, spend.InputTokens), sum(l.OutputTokens, spend.OutputTokens)
+	l.ContextTokens = cmp.Or(spend.ContextTokens, l.ContextTokens)
+}
+
+func sum(a, b *int64) *int64 {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
+	}
+	return new(*a + *b)
 }

@@ -28,7 +28,7 @@ type Reader interface {
 // Errors that a caller can act on.
 var (
 	ErrNotFound  = errors.New("no such run")
-	ErrAmbiguous = errors.New("several tenants have a run with this id: name the tenant")
+	ErrAmbiguous = errors.New("several tenants use this id: name the tenant")
 	ErrBadQuery  = errors.New("bad query")
 )
 
@@ -57,6 +57,23 @@ type Query struct {
 	Limit int
 	// Cursor is the Next of the page before.
 	Cursor string
+}
+
+// AsQuery returns the query that asks for this run's labels.
+func (r *Row) AsQuery() *Query {
+	return &Query{
+		Quiet: &r.Quiet, Agent: string(r.Agent), Route: string(r.Route), Trigger: event.Trigger(r.Trigger),
+		Tenant: string(r.Tenant), Conversation: string(r.ConversationID), Message: string(r.MessageID),
+	}
+}
+
+// Matches reports whether a run has the state and the labels that are asked for.
+// It leaves tools, budgets and times to the caller.
+func (q *Query) Matches(r *Row) bool {
+	is := func(want string, got Text) bool { return want == "" || want == string(got) }
+	return (len(q.States) == 0 || slices.Contains(q.States, r.State)) && (q.Quiet == nil || *q.Quiet == r.Quiet) &&
+		is(q.Agent, r.Agent) && is(q.Route, r.Route) && is(string(q.Trigger), r.Trigger) &&
+		is(q.Tenant, r.Tenant) && is(q.Conversation, r.ConversationID) && is(q.Message, r.MessageID)
 }
 
 // Page is part of a list. Next is empty on the last one.

@@ -67,8 +67,6 @@ type Record struct {
 
 	// Order places the run among others: its start, even if that is not a fact.
 	Order Time `json:"-"`
-	// Withheld says that an ending has come, but not yet all that preceded it.
-	Withheld bool `json:"-"`
 }
 
 // Usage is what a run spent.

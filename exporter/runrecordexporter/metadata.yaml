@@ -1,0 +1,14 @@
+type: run_record
+display_name: Run Record Exporter
+description: Stores the execution records of agent runs in SQLite or PostgreSQL, and serves them as a JSON API and as web pages.
+
+status:
+  class: exporter
+  stability:
+    alpha: [traces, logs]
+  disable_codecov_badge: true
+
+tests:
+  # It would open the database in the user's data folder. exporter_test.go
+  # covers the lifecycle with a temporary one.
+  skip_lifecycle: true
