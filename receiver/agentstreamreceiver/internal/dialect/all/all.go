@@ -3,12 +3,17 @@ package all
 
 import (
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/aisdk"
 )
 
 // Config holds the settings of the dialects that have any, under their names.
-type Config struct{}
+type Config struct {
+	AISDK aisdk.Config `mapstructure:"aisdk"`
+}
 
 // Dialects returns every dialect, in the order in which they are tried.
 func Dialects(cfg Config) []*dialect.Dialect {
-	return []*dialect.Dialect{}
+	return []*dialect.Dialect{
+		aisdk.New(cfg.AISDK),
+	}
 }

@@ -1,0 +1,210 @@
+package aisdk
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/frame"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/turn"
+)
+
+// part has the fields of all parts that tell of a run's life.
+type part struct {
+	Type            string         `json:"type"`
+	Delta           string         `json:"delta"`
+	ToolCallID      string         `json:"toolCallId"`
+	ToolName        string         `json:"toolName"`
+	Input           jsontext.Value `json:"input"`
+	Output          jsontext.Value `json:"output"`
+	Preliminary     bool           `json:"preliminary"`
+	ErrorText       string         `json:"errorText"`
+	ApprovalID      string         `json:"approvalId"`
+	Approved        bool           `json:"approved"`
+	IsAutomatic     bool           `json:"isAutomatic"`
+	Reason          string         `json:"reason"`
+	FinishReason    string         `json:"finishReason"`
+	MessageID       string         `json:"messageId"`
+	MessageMetadata jsontext.Value `json:"messageMetadata"`
+}
+
+type decoder struct {
+	turn *turn.Turn
+	cfg  *Config
+
+	steps int
+	// stepCalls are the calls of the newest step.
+	stepCalls map[*turn.Call]struct{}
+	usage     usage
+	// ended is set by an error or an abort, which no later finish takes back.
+	ended bool
+	// justReset says that the newest part that counts was a reset-step.
+	justReset bool
+}
+
+// Decode implements dialect.Decoder.
+func (d *decoder) Decode(f *frame.Frame) error {
+	if d.delta(f.Data) {
+		return nil
+	}
+	if string(f.Data) == "[DONE]" {
+		d.turn.Done()
+		return nil
+	}
+	var p part
+	if err := dialect.Unmarshal(f.Data, &p); err != nil {
+		// A part that we do not read may use the same names for other things.
+		kind := gjson.GetBytes(f.Data, "type").Str
+		if !errors.Is(err, dialect.ErrShape) || kind == "" || handlers[kind] != nil {
+			return err
+		}
+		p.Type = kind
+	}
+	d.turn.Begin()
+	d.justReset = false
+	if handle := handlers[p.Type]; handle != nil {
+		handle(d, p)
+	} else if !passive[p.Type] && !strings.HasPrefix(p.Type, "data-") {
+		d.turn.Ignore(p.Type)
+	}
+	return nil
+}
+
+// delta takes the deltas as the SDK writes them, with no parse. Written in any
+// other way, they go the way of all parts.
+func (d *decoder) delta(data []byte) bool {
+	const text, empty = `{"type":"text-delta",`, `"delta":""}`
+	switch {
+	case !bytes.HasSuffix(data, []byte(`"}`)):
+		return false
+	case bytes.HasPrefix(data, []byte(text)):
+		if d.turn.WantsText() {
+			d.turn.Text(gjson.GetBytes(data, "delta").Str)
+		} else if !bytes.HasSuffix(data, []byte(empty)) {
+			d.turn.SawText()
+		}
+	case !bytes.HasPrefix(data, []byte(`{"type":"tool-input-delta",`)) && !bytes.HasPrefix(data, []byte(`{"type":"reasoning-delta",`)):
+		return false
+	}
+	d.turn.ModelOutput()
+	return true
+}
+
+var handlers = map[string]func(*decoder, part){
+	"start":                  (*decoder).start,
+	"start-step":             (*decoder).startStep,
+	"reset-step":             (*decoder).resetStep,
+	"text-delta":             (*decoder).text,
+	"tool-input-start":       (*decoder).inputStart,
+	"tool-input-available":   (*decoder).inputAvailable,
+	"tool-input-error":       (*decoder).inputError,
+	"tool-approval-request":  (*decoder).approvalRequest,
+	"tool-approval-response": (*decoder).approvalResponse,
+	"tool-output-available":  (*decoder).outputAvailable,
+	"tool-output-error":      (*decoder).outputError,
+	"tool-output-denied":     (*decoder).outputDenied,
+	"message-metadata":       (*decoder).metadata,
+	"error":                  (*decoder).fail,
+	"abort":                  (*decoder).abort,
+	"finish":                 (*decoder).finish,
+}
+
+// passive are the known parts that change nothing. A step stays open past its
+// finish-step, since its usage may come after that.
+var passive = map[string]bool{
+	"finish-step": true, "text-start": true, "text-end": true, "tool-input-delta": true,
+	"reasoning-start": true, "reasoning-delta": true, "reasoning-end": true, "reasoning-file": true,
+	"source-url": true, "source-document": true, "file": true, "custom": true, "steering-message": true,
+}
+
+func (d *decoder) start(p part) {
+	d.turn.Describe(event.Labels{MessageID: p.MessageID})
+}
+
+func (d *decoder) startStep(part) {
+	if d.turn.Concluded() != nil && !d.ended {
+		// An application may merge several streams into one response.
+		d.turn.Reopen()
+		d.usage.nextStream()
+	}
+	d.steps++
+	d.usage.step = tokens{}
+	clear(d.stepCalls)
+	d.turn.BeginStep()
+}
+
+func (d *decoder) resetStep(part) {
+	for _, call := range d.turn.OpenCalls() {
+		if _, retracted := d.stepCalls[call]; retracted {
+			d.turn.Decide(call.Approval, turn.Answer{Decision: event.DecisionCancelled, Inferred: true})
+			d.giveUp(call)
+		}
+	}
+	d.turn.Retry(nil, "")
+	d.justReset = true
+}
+
+func (d *decoder) text(p part) {
+	d.turn.Text(p.Delta)
+	d.turn.ModelOutput()
+}
+
+func (d *decoder) fail(p part) {
+	d.end(turn.Ending{State: event.StateFailed, Error: p.ErrorText})
+}
+
+func (d *decoder) abort(p part) {
+	if strings.HasPrefix(p.Reason, "TimeoutError") {
+		d.end(turn.Ending{State: event.StateBudgetExhausted, ErrorType: "timeout", Error: p.Reason})
+	} else {
+		d.end(turn.Ending{State: event.StateCancelled, Error: p.Reason})
+	}
+}
+
+func (d *decoder) end(ending turn.Ending) {
+	if !d.ended {
+		d.ended = true
+		d.turn.Conclude(ending)
+	}
+}
+
+func (d *decoder) finish(p part) {
+	if !d.ended {
+		d.turn.Conclude(d.ending(p.FinishReason))
+	}
+	d.readUsage(p.MessageMetadata, true)
+}
+
+func (d *decoder) ending(reason string) turn.Ending {
+	switch {
+	case reason == "length":
+		return turn.Ending{State: event.StateBudgetExhausted, Reason: event.ReasonOutputLimit}
+	case reason == "error":
+		return turn.Ending{State: event.StateFailed}
+	case reason == "interrupted":
+		return turn.Ending{State: event.StateInterrupted}
+	case reason == "content-filter":
+		return turn.Ending{State: event.StateCompleted, Reason: event.ReasonRefused}
+	case d.waits():
+		// Some providers say "stop" after calling a tool.
+		return turn.Ending{State: event.StateAwaitingInput}
+	case reason == "tool-calls":
+		return turn.Ending{State: event.StateCompleted, Reason: event.ReasonStoppedAfterTools}
+	}
+	return turn.Ending{State: event.StateCompleted}
+}
+
+// waits reports whether a call is left to a person or to the client. The SDK
+// takes no further step while one is, so an open call of an earlier step has
+// only lost its result.
+func (d *decoder) waits() bool {
+	return d.turn.NewestCall(func(call *turn.Call) bool {
+		_, newest := d.stepCalls[call]
+		return call.Held() || newest && call.Ready()
+	}) != nil
+}
