@@ -121,6 +121,13 @@ func (h *Handle) Take() (notices []event.Event, verdict *event.Budget) {
 	return notices, h.verdict
 }
 
+// Stopped reports whether there is a verdict.
+func (h *Handle) Stopped() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.verdict != nil
+}
+
 // Close tells the processor that the source has let go of the run, which may
 // from then on idle out.
 func (h *Handle) Close() {

@@ -54,9 +54,7 @@ type Splitter struct {
 
 	// Comment is the first SSE comment that came before any frame.
 	Comment string
-	// Stray is the start of the first line that is neither SSE nor JSON, and
-	// StrayLine its number.
-	Stray     string
+	// StrayLine is the number of the first line that is neither SSE nor JSON.
 	StrayLine int
 
 	format   format
@@ -254,7 +252,7 @@ func (s *Splitter) field(line []byte) {
 	case "retry":
 	default:
 		if s.StrayLine == 0 {
-			s.Stray, s.StrayLine = excerpt(line), s.lines
+			s.StrayLine = s.lines
 		}
 		return
 	}

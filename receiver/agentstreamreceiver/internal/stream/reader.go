@@ -47,6 +47,7 @@ type Reader struct {
 	dialect    *dialect.Dialect
 	refiners   []*dialect.Dialect
 	undetected []*frame.Frame
+	frames     int
 	keptBytes  int
 	unknown    bool
 	sight      dialect.Sight
@@ -65,6 +66,9 @@ type run struct {
 
 // Dialect returns the stream's dialect, or nil if none is known.
 func (r *Reader) Dialect() *dialect.Dialect { return r.dialect }
+
+// Frames counts the frames that were read.
+func (r *Reader) Frames() int { return r.frames }
 
 // Unknown reports whether detection has given up.
 func (r *Reader) Unknown() bool { return r.unknown }
@@ -109,7 +113,7 @@ func (r *Reader) Frame(f *frame.Frame, now time.Time) {
 	if r.unknown {
 		return
 	}
-	if f.Truncated {
+	if r.frames++; f.Truncated {
 		f.Data = frame.CloseJSON(f.Data)
 	}
 	if r.dialect != nil {

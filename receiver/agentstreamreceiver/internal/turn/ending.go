@@ -44,10 +44,12 @@ var StreamEnded = Ending{State: event.StateInterrupted, Reason: event.ReasonStre
 // Close ends the turn and all that is open in it: as the agent concluded it,
 // or else with fallback.
 func (t *Turn) Close(fallback Ending) {
-	if t.over {
+	switch {
+	case t.over || t.frozen:
 		return
-	}
-	if t.ending == nil {
+	case t.askedToStop != nil && (t.ending == nil || t.ending.State == event.StateCancelled):
+		t.ending, t.closing = t.askedToStop, t.ending == nil
+	case t.ending == nil:
 		t.ending, t.closing = &fallback, true
 	}
 	t.Begin()
@@ -66,6 +68,19 @@ func (t *Turn) Close(fallback Ending) {
 	}
 	t.emitEnding()
 }
+
+// Freeze keeps the turn open until Stop, whatever the rest of the frame says.
+func (t *Turn) Freeze() { t.frozen = true }
+
+// Stop ends the turn as we chose, even if the agent had concluded it.
+func (t *Turn) Stop(ending Ending) {
+	t.frozen, t.ending = false, nil
+	t.Close(ending)
+}
+
+// AskedToStop notes that a sender was told to stop. If its stream then aborts
+// or breaks off, that is why it ended.
+func (t *Turn) AskedToStop(ending Ending) { t.askedToStop = &ending }
 
 // Refuse ends a turn that never reached the agent. What an earlier turn left
 // open stays as it was, since the request may be sent again.

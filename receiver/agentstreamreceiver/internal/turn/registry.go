@@ -16,10 +16,11 @@ const MaxRemembered = 50_000
 type registry[T comparable] struct {
 	newest map[string]T
 	// uses counts how often each id was given out.
-	uses    map[string]int
-	total   int
-	open    list.List
-	entries map[T]*list.Element
+	uses         map[string]int
+	total        int
+	suffixPrefix string
+	open         list.List
+	entries      map[T]*list.Element
 }
 
 // uniqueID returns the producer's id, with a suffix if it was used before.
@@ -27,8 +28,8 @@ func (r *registry[T]) uniqueID(providerID string) string {
 	if r.uses == nil {
 		r.uses = map[string]int{}
 	}
-	if r.total++; r.total > MaxRemembered {
-		return providerID + "@" + strconv.Itoa(r.total)
+	if r.total++; r.total > MaxRemembered || r.suffixPrefix != "" {
+		return providerID + "@" + r.suffixPrefix + strconv.Itoa(r.total)
 	}
 	id := providerID
 	for r.uses[id] > 0 {

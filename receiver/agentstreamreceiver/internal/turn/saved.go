@@ -2,6 +2,7 @@ package turn
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/runstitch/runstitch/internal/content"
 	"github.com/runstitch/runstitch/internal/event"
@@ -25,7 +26,7 @@ type usedIDs struct {
 
 // Keys returns the ids by which a later request may continue the run.
 func (t *Turn) Keys() []string {
-	keys := t.keys
+	keys := slices.Clone(t.keys)
 	for _, c := range t.calls.all() {
 		keys = append(keys, c.ProviderID)
 	}

@@ -7,6 +7,7 @@
 package turn
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/runstitch/runstitch/internal/event"
@@ -53,13 +54,15 @@ type Turn struct {
 	settings Settings
 	sink     Sink
 
-	now, last time.Time
-	ticks     int64
-	begun     bool
-	closing   bool // writing the close-outs of an ending that the agent did not send
-	over      bool
-	relabel   bool
-	ending    *Ending
+	now, last   time.Time
+	ticks       int64
+	begun       bool
+	closing     bool // writing the close-outs of an ending that the agent did not send
+	over        bool
+	relabel     bool
+	frozen      bool
+	askedToStop *Ending
+	ending      *Ending
 	// frames counts the frames that were read, the current one included.
 	frames    int
 	truncated bool
@@ -88,8 +91,13 @@ func New(run Run, settings Settings, sink Sink, now time.Time) *Turn {
 // Run returns the run as it is known now.
 func (t *Turn) Run() Run { return t.run }
 
-// Renumber adopts the numbers under which the processor took run.started.
-func (t *Turn) Renumber(turn int, seq int64) { t.run.Turn, t.run.Seq = turn, seq }
+// Renumber adopts the numbers under which the processor took run.started. The
+// run then has a turn whose ids are unknown here, so new ones name their turn.
+func (t *Turn) Renumber(turn int, seq int64) {
+	t.run.Turn, t.run.Seq = turn, seq
+	prefix := strconv.Itoa(turn) + "."
+	t.calls.suffixPrefix, t.tasks.suffixPrefix, t.approvals.suffixPrefix = prefix, prefix, prefix
+}
 
 // Begin emits run.started, unless it was emitted. Any other event implies it.
 func (t *Turn) Begin() {

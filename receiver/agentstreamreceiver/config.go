@@ -1,0 +1,125 @@
+package agentstreamreceiver
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/config/confighttp"
+	"go.opentelemetry.io/collector/config/configoptional"
+
+	"github.com/runstitch/runstitch/internal/access"
+	"github.com/runstitch/runstitch/internal/content"
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/all"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/turn"
+)
+
+const dialectAuto = "auto"
+
+// Config is the receiver's configuration. The README describes each key.
+type Config struct {
+	Proxy configoptional.Optional[ProxyConfig] `mapstructure:"proxy"`
+	Push  configoptional.Optional[PushConfig]  `mapstructure:"push"`
+	File  FileConfig                           `mapstructure:"file"`
+
+	Content content.Policy      `mapstructure:"content"`
+	Storage *component.ID       `mapstructure:"storage"`
+	Tenant  access.TenantConfig `mapstructure:"tenant"`
+
+	MaxEventSize   int           `mapstructure:"max_event_size"`
+	MaxRequestCopy int           `mapstructure:"max_request_copy"`
+	MaxWaitingRuns int           `mapstructure:"max_waiting_runs"`
+	DrainTimeout   time.Duration `mapstructure:"drain_timeout"`
+}
+
+// Validate implements the Collector's config validation.
+func (c *Config) Validate() error {
+	var errs []error
+	if !c.Proxy.HasValue() && !c.Push.HasValue() && len(c.File.Include) == 0 {
+		errs = append(errs, errors.New("no source is set: add `proxy`, `push` or `file`"))
+	}
+	for key, value := range map[string]int{"max_event_size": c.MaxEventSize, "max_request_copy": c.MaxRequestCopy, "max_waiting_runs": c.MaxWaitingRuns} {
+		if value <= 0 {
+			errs = append(errs, fmt.Errorf("`%s` must be above 0", key))
+		}
+	}
+	if c.DrainTimeout < 0 {
+		errs = append(errs, errors.New("`drain_timeout` must not be negative"))
+	}
+	return errors.Join(errs...)
+}
+
+// ReadingConfig says how a source's streams are read.
+type ReadingConfig struct {
+	Agent   string        `mapstructure:"agent"`
+	Dialect string        `mapstructure:"dialect"`
+	Trigger event.Trigger `mapstructure:"trigger"`
+	// GatedTools are globs, or the one word "none". Unset, all tools are gated.
+	GatedTools []string `mapstructure:"gated_tools"`
+	// FailureWhen replaces the default rules.
+	FailureWhen []turn.FailureRule `mapstructure:"failure_when"`
+	Dialects    all.Config         `mapstructure:",squash"`
+}
+
+// Validate implements the Collector's config validation.
+func (c ReadingConfig) Validate() error {
+	var errs []error
+	if _, err := newReading("", "", &c); err != nil {
+		errs = append(errs, fmt.Errorf("`dialect` %w", err))
+	}
+	if c.Trigger != "" {
+		errs = append(errs, oneOf("`trigger`", c.Trigger, event.TriggerInteractive, event.TriggerScheduled))
+	}
+	for _, glob := range c.GatedTools {
+		if _, err := path.Match(glob, ""); err != nil {
+			errs = append(errs, fmt.Errorf("`gated_tools`: %q: %w", glob, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// PushConfig is the listener for POST /v1/streams.
+type PushConfig struct {
+	Server               confighttp.ServerConfig `mapstructure:",squash"`
+	Reading              ReadingConfig           `mapstructure:",squash"`
+	AllowUnauthenticated bool                    `mapstructure:"allow_unauthenticated"`
+}
+
+// Validate implements the Collector's config validation.
+func (c *PushConfig) Validate() error {
+	return access.CheckListener(&c.Server, c.AllowUnauthenticated)
+}
+
+// FileConfig names saved streams, which are read once, at start.
+type FileConfig struct {
+	// Include has paths and globs; "-" is standard input.
+	Include []string      `mapstructure:"include"`
+	Reading ReadingConfig `mapstructure:",squash"`
+}
+
+// Validate implements the Collector's config validation.
+func (c FileConfig) Validate() error {
+	for _, glob := range c.Include {
+		if _, err := filepath.Match(glob, ""); err != nil {
+			return fmt.Errorf("`include`: %q: %w", glob, err)
+		}
+	}
+	return nil
+}
+
+func oneOf[T ~string](what string, value T, allowed ...T) error {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	names := make([]string, len(allowed))
+	for i, name := range allowed {
+		names[i] = string(name)
+	}
+	return fmt.Errorf("%s must be one of %s, not %q", what, strings.Join(names, ", "), string(value))
+}

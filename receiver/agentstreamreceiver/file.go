@@ -1,0 +1,281 @@
+package agentstreamreceiver
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/go-json-experiment/json/jsontext"
+	"go.opentelemetry.io/collector/component/componentstatus"
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/consumer/consumererror"
+	"go.opentelemetry.io/collector/receiver"
+	"go.uber.org/zap"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/ids"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/frame"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/turn"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/waiting"
+)
+
+const fileRoute = "file"
+
+// ReadHooks tell a caller of ReadFiles how the reading goes. Each may be nil.
+type ReadHooks struct {
+	// Progress is given the bytes read so far and in all; 0 is unknown.
+	Progress func(read, total int64)
+	// Warning is given each event that was lost, with file and line, and each hint.
+	Warning func(message string)
+	// Unmapped is given each event of a kind that its dialect does not know.
+	Unmapped func(kind string)
+}
+
+// ReadFiles reads cfg.File.Include in order and hands the events to next. It
+// returns when next has them all. The error names each file that could not be
+// read; the others are read all the same.
+func ReadFiles(ctx context.Context, set receiver.Settings, cfg *Config, next consumer.Traces, hooks ReadHooks) error {
+	r, err := newReceiver(set, cfg)
+	if err != nil {
+		return err
+	}
+	defer r.cancel()
+	defer r.pipeline.cancel()
+	r.pipeline.traces = next
+	return r.readFiles(ctx, hooks)
+}
+
+func (r *streamReceiver) readConfiguredFiles() {
+	err := r.readFiles(r.ctx, ReadHooks{Warning: func(message string) {
+		r.reporter.sampled.Warn("A file was read with a warning", zap.String("warning", message))
+	}})
+	if err != nil && r.ctx.Err() == nil {
+		r.settings.Logger.Error("Not every file could be read", zap.Error(err))
+		componentstatus.ReportStatus(r.host, componentstatus.NewPermanentErrorEvent(err))
+	}
+}
+
+// fileReader is the turn.Sink and stream.Source of the runs in saved files.
+type fileReader struct {
+	receiver *streamReceiver
+	reading  *reading
+	hooks    ReadHooks
+	batch    batch
+	// waiting is apart from the receiver's: a file never continues a live run.
+	waiting     *waiting.Table
+	read, total int64
+	hinted      map[string]bool
+
+	file savedFile
+	// identity stays the same while the file does, and so do its runs' ids.
+	identity string
+	runs     int
+	opening  dialect.Opening
+	earlier  *waiting.Entry
+	// last is what the file before left waiting.
+	last *waiting.Entry
+}
+
+func (r *streamReceiver) readFiles(ctx context.Context, hooks ReadHooks) error {
+	reading, err := newReading(event.SourceFile, fileRoute, &r.cfg.File.Reading)
+	if err != nil {
+		return fmt.Errorf("the dialect's %w", err)
+	}
+	f := &fileReader{
+		receiver: r, reading: reading, hooks: hooks, batch: batch{pipeline: r.pipeline},
+		waiting: waiting.NewTable(r.cfg.MaxWaitingRuns), hinted: map[string]bool{},
+	}
+	files, errs := listFiles(r.cfg.File.Include)
+	for _, file := range files {
+		f.total += file.size
+	}
+	for _, file := range files {
+		var bad *inputError
+		var missing *fs.PathError
+		switch err := f.readFile(ctx, file); {
+		case errors.As(err, &bad) && bad.line > 0:
+			errs = append(errs, fmt.Errorf("%s:%d: %w", file.name(), bad.line, bad.cause))
+		case errors.As(err, &missing):
+			errs = append(errs, fmt.Errorf("%s: %w", missing.Path, missing.Err))
+		case err != nil:
+			errs = append(errs, fmt.Errorf("%s: %w", file.name(), err))
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (f *fileReader) readFile(ctx context.Context, file savedFile) error {
+	input := os.Stdin
+	if f.identity = ids.NewRun(); file.path != stdinPath {
+		opened, err := os.Open(file.path)
+		if err != nil {
+			return err
+		}
+		defer opened.Close()
+		if info, err := opened.Stat(); err == nil && info.Mode().IsRegular() {
+			absolute, _ := filepath.Abs(file.path) // The relative path will do.
+			f.identity = fmt.Sprint(cmp.Or(absolute, file.path), info.Size(), info.ModTime().UnixNano())
+		}
+		input = opened
+	}
+	reader := f.receiver.newReader(f.reading, f)
+	reader.Interleaved = true
+	if err := f.findEarlierTurn(file, reader.Request); err != nil {
+		return err
+	}
+	if f.earlier != nil && reader.Dialect() == nil {
+		reader.Use(f.reading.dialect(f.earlier.Labels.Dialect))
+	}
+	now := f.receiver.clock.Now()
+	saved := savedStream{
+		reader: reader,
+		frame:  func(fr *frame.Frame) { reader.Frame(fr, now) },
+		next: func(drained bool, read func()) error {
+			if drained || f.batch.count >= maxBatchEvents {
+				if err := f.batch.sendPatiently(ctx); err != nil {
+					return err
+				}
+			}
+			read()
+			return ctx.Err()
+		},
+	}
+	err := saved.read(readerFunc(func(p []byte) (int, error) {
+		n, err := input.Read(p)
+		if f.read += int64(n); f.hooks.Progress != nil {
+			f.hooks.Progress(f.read, f.total)
+		}
+		return n, err
+	}))
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	reader.End(err == nil, turn.StreamEnded, now)
+	return cmp.Or(f.batch.sendPatiently(ctx), err)
+}
+
+// findEarlierTurn goes by the keys in the file's request, or with no request by
+// the number in its name.
+func (f *fileReader) findEarlierTurn(file savedFile, request *dialect.Request) error {
+	follows := file.turn > 1 && file.series == f.file.series
+	last := f.last
+	f.file, f.runs, f.opening, f.earlier, f.last = file, 0, dialect.Opening{}, nil, nil
+	body, err := os.Open(file.requestPath())
+	if err != nil {
+		if follows {
+			f.earlier = last
+		}
+		return nil //nolint:nilerr // A request file is optional.
+	}
+	defer body.Close()
+	var text strings.Builder
+	if _, err := io.Copy(&text, io.LimitReader(asText(body), int64(f.receiver.cfg.MaxRequestCopy))); err != nil {
+		return err
+	}
+	request.Body = text.String()
+	if !jsontext.Value(request.Body).IsValid(event.JSONOptions) {
+		f.warn(file.requestPath() + ": this is not valid JSON, so results and decisions in it may be missed")
+	}
+	var recognised *dialect.Dialect
+	if recognised, f.opening = f.reading.recognize(request); recognised == nil && follows {
+		f.earlier = last
+	} else if f.earlier = f.waiting.ByKeys(f.scope().Keys(f.opening.Keys), f.receiver.clock.Now()); f.earlier == nil && follows && len(f.opening.Keys) > 0 {
+		f.earlier = last
+	}
+	return nil
+}
+
+func (f *fileReader) scope() waiting.Scope {
+	return waiting.Scope{Conversation: f.opening.Labels.ConversationID, Caller: f.opening.Scope}
+}
+
+// Open implements stream.Source.
+func (f *fileReader) Open(d *dialect.Dialect, key string) *turn.Turn {
+	var spec turnSpec
+	if f.runs++; f.runs == 1 {
+		spec.labels, spec.earlier = f.opening.Labels, f.earlier
+	}
+	id := ids.Trace(f.identity, strconv.Itoa(f.runs))
+	if spec.runID = hex.EncodeToString(id[:]); d.Unified {
+		id = ids.Trace(f.identity, "")
+		spec.runID = cmp.Or(event.Name(key), hex.EncodeToString(id[:]))
+	}
+	return f.receiver.newTurn(f.reading, &spec, f)
+}
+
+// Closed implements stream.Source.
+func (f *fileReader) Closed(t *turn.Turn) {
+	run := t.Run()
+	if f.last = nil; t.Concluded().State != event.StateAwaitingInput {
+		if run.Turn > 1 {
+			f.waiting.Forget(run.Tenant, run.ID)
+		}
+		return
+	}
+	f.last = waiting.NewEntry(run, t.Save(f.receiver.cfg.Content), f.receiver.clock.Now())
+	if f.runs == 1 {
+		f.last.Keys = f.scope().Keys(t.Keys())
+		if err := f.waiting.Put(f.last); err != nil {
+			f.warn(f.file.name() + ": " + err.Error())
+		}
+	}
+}
+
+// Unreadable implements stream.Source.
+func (f *fileReader) Unreadable(line int, _ event.Gap, cause error) {
+	f.warn(fmt.Sprintf("%s:%d: skipped one event: %v", f.file.name(), line, cause))
+}
+
+// Event implements turn.Sink.
+func (f *fileReader) Event(e *event.Event) { f.batch.add(e) }
+
+// Hint implements turn.Sink.
+func (f *fileReader) Hint(text string) {
+	if !f.hinted[text] {
+		f.hinted[text] = true
+		f.warn(f.file.name() + ": " + text)
+	}
+}
+
+// Ignored implements turn.Sink.
+func (f *fileReader) Ignored(kind string) {
+	if f.receiver.reporter.ignored(); f.hooks.Unmapped != nil {
+		f.hooks.Unmapped(kind)
+	}
+}
+
+func (f *fileReader) warn(message string) {
+	if f.hooks.Warning != nil {
+		f.hooks.Warning(message)
+	}
+}
+
+// sendPatiently is send for a source that can wait: it tries again until the
+// pipeline takes the events. A consumer that refuses them must leave them whole.
+func (b *batch) sendPatiently(ctx context.Context) error {
+	if b.count == 0 {
+		return nil
+	}
+	spans, count := b.take()
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		err := b.pipeline.consume(ctx, spans, count)
+		if consumererror.IsPermanent(err) {
+			err = backoff.Permanent(err)
+		}
+		return struct{}{}, err
+	}, backoff.WithMaxElapsedTime(0))
+	return err
+}

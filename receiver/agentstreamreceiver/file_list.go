@@ -1,0 +1,72 @@
+package agentstreamreceiver
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	stdinPath     = "-"
+	requestSuffix = ".request.json"
+)
+
+// savedFile is one response body. NAME.2.sse is turn 2 of the series NAME.
+type savedFile struct {
+	path   string
+	size   int64
+	series string
+	turn   int
+}
+
+func (f savedFile) name() string {
+	if f.path == stdinPath {
+		return "standard input"
+	}
+	return f.path
+}
+
+func (f savedFile) stem() string { return strings.TrimSuffix(f.path, filepath.Ext(f.path)) }
+
+func (f savedFile) requestPath() string { return f.stem() + requestSuffix }
+
+// listFiles expands globs. It keeps the order that was given, but puts the turns
+// of a series in theirs, and leaves out a request file whose stream is listed.
+func listFiles(patterns []string) (files []savedFile, errs []error) {
+	for _, pattern := range patterns {
+		paths := []string{pattern}
+		if _, err := os.Stat(pattern); err != nil && strings.ContainsAny(pattern, "*?[") {
+			if paths, err = filepath.Glob(pattern); err != nil || len(paths) == 0 {
+				errs = append(errs, fmt.Errorf("%s: no file matches", pattern))
+			}
+		}
+		for _, path := range paths {
+			files = append(files, describeFile(path))
+		}
+	}
+	firstOfSeries, requests := map[string]int{}, map[string]bool{}
+	for i, file := range slices.Backward(files) {
+		firstOfSeries[file.series], requests[file.requestPath()] = i, true
+	}
+	files = slices.DeleteFunc(files, func(file savedFile) bool { return requests[file.path] })
+	slices.SortStableFunc(files, func(a, b savedFile) int {
+		return cmp.Or(firstOfSeries[a.series]-firstOfSeries[b.series], a.turn-b.turn)
+	})
+	return files, errs
+}
+
+func describeFile(path string) savedFile {
+	file := savedFile{path: path, series: path}
+	if info, err := os.Stat(path); err == nil {
+		file.size = info.Size()
+	}
+	number := filepath.Ext(file.stem())
+	if turn, err := strconv.Atoi(strings.TrimPrefix(number, ".")); err == nil {
+		file.series, file.turn = strings.TrimSuffix(file.stem(), number), turn
+	}
+	return file
+}

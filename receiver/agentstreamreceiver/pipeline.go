@@ -1,0 +1,274 @@
+package agentstreamreceiver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/pdata/plog"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+	"go.opentelemetry.io/collector/receiver"
+	"go.opentelemetry.io/collector/receiver/receiverhelper"
+
+	"github.com/runstitch/runstitch/internal/content"
+	"github.com/runstitch/runstitch/internal/control"
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/spanform"
+)
+
+const (
+	// maxQueuedEvents bounds each queue. Past it, events are dropped.
+	maxQueuedEvents = 50_000
+	logInterval     = 100 * time.Millisecond
+	probeTimeout    = time.Second
+	stopTimeout     = 10 * time.Second
+	defaultService  = "runstitch"
+	obsFormat       = "agent_stream"
+)
+
+var errQueueFull = errors.New("the receiver's queue is full")
+
+// pipeline is the way to the next consumers. Logs always go through a queue,
+// and so do a live stream's spans unless the processor is there to take them:
+// nothing else promises not to block.
+type pipeline struct {
+	traces   consumer.Traces
+	logs     consumer.Logs
+	policy   content.Policy
+	obs      *receiverhelper.ObsReport
+	reporter *reporter
+
+	// direct is set once the processor has claimed the probe, and mayStop if it
+	// has a budget that could stop a run.
+	direct, mayStop atomic.Bool
+
+	mu          sync.Mutex
+	queuedSpans ptrace.Traces
+	spanCount   int
+	queuedLogs  plog.Logs
+	records     plog.LogRecordSlice
+	logCount    int
+
+	spansWaiting, logsWaiting chan struct{}
+	stopping                  chan struct{}
+	ctx                       context.Context
+	cancel                    context.CancelFunc
+	senders                   sync.WaitGroup
+}
+
+func newPipeline(set receiver.Settings, policy content.Policy, reporter *reporter) (*pipeline, error) {
+	obs, err := receiverhelper.NewObsReport(receiverhelper.ObsReportSettings{ReceiverID: set.ID, LongLivedCtx: true, ReceiverCreateSettings: set})
+	p := &pipeline{
+		policy: policy, obs: obs, reporter: reporter, queuedSpans: ptrace.NewTraces(),
+		spansWaiting: make(chan struct{}, 1), logsWaiting: make(chan struct{}, 1), stopping: make(chan struct{}),
+	}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	return p, err
+}
+
+// start begins to send. With live, it finds out whether the processor is next.
+func (p *pipeline) start(live bool) {
+	p.senders.Go(func() { p.drain(p.spansWaiting, 0, p.sendQueuedSpans) })
+	p.senders.Go(func() { p.drain(p.logsWaiting, logInterval, p.sendQueuedLogs) })
+	if !live || p.traces == nil {
+		return
+	}
+	ctx, answered := context.WithTimeout(p.ctx, probeTimeout)
+	p.senders.Go(func() {
+		defer answered()
+		probe := control.NewHandle(control.ModeLive, nil)
+		_ = p.traces.ConsumeTraces(control.NewContext(ctx, probe), ptrace.NewTraces()) // Only the claim matters.
+		claimed, stops := probe.Claimed()
+		p.mayStop.Store(stops)
+		p.direct.Store(claimed)
+	})
+	<-ctx.Done()
+}
+
+func (p *pipeline) drain(waiting <-chan struct{}, gather time.Duration, send func()) {
+	defer send()
+	for {
+		select {
+		case <-waiting:
+		case <-p.stopping:
+			return
+		}
+		select {
+		case <-time.After(gather):
+			send()
+		case <-p.stopping:
+			return
+		}
+	}
+}
+
+func (p *pipeline) stop(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	defer cancel()
+	context.AfterFunc(ctx, p.cancel)
+	close(p.stopping)
+	p.senders.Wait()
+}
+
+// consume hands spans to the next consumer, and waits for its answer.
+func (p *pipeline) consume(ctx context.Context, spans ptrace.Traces, count int) (err error) {
+	ctx = p.obs.StartTracesOp(ctx)
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("the pipeline panicked: %v", fault)
+		}
+		p.obs.EndTracesOp(ctx, obsFormat, count, err)
+	}()
+	return p.traces.ConsumeTraces(ctx, spans)
+}
+
+func (p *pipeline) enqueue(spans ptrace.Traces, count int) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.spanCount >= maxQueuedEvents {
+		return errQueueFull
+	}
+	spans.ResourceSpans().MoveAndAppendTo(p.queuedSpans.ResourceSpans())
+	p.spanCount += count
+	wake(p.spansWaiting)
+	return nil
+}
+
+func (p *pipeline) sendQueuedSpans() {
+	p.mu.Lock()
+	spans, count := p.queuedSpans, p.spanCount
+	p.queuedSpans, p.spanCount = ptrace.NewTraces(), 0
+	p.mu.Unlock()
+	if count == 0 {
+		return
+	}
+	if err := p.consume(p.ctx, spans, count); err != nil {
+		p.reporter.dropped(signalTraces, count, err)
+	}
+}
+
+// log queues an event, to which the content policy was applied.
+func (p *pipeline) log(e *event.Event) {
+	if p.logs == nil {
+		return
+	}
+	record := plog.NewLogRecord()
+	if err := spanform.PutEventLog(record, e); err != nil {
+		p.reporter.dropped(signalLogs, 1, err)
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.logCount >= maxQueuedEvents {
+		p.reporter.dropped(signalLogs, 1, errQueueFull)
+		return
+	}
+	if p.logCount++; p.logCount == 1 {
+		p.queuedLogs = plog.NewLogs()
+		resource := p.queuedLogs.ResourceLogs().AppendEmpty()
+		resource.Resource().Attributes().PutStr("service.name", defaultService)
+		scope := resource.ScopeLogs().AppendEmpty()
+		scope.Scope().SetName(spanform.EventScope)
+		p.records = scope.LogRecords()
+		wake(p.logsWaiting)
+	}
+	record.MoveTo(p.records.AppendEmpty())
+}
+
+func (p *pipeline) sendQueuedLogs() {
+	p.mu.Lock()
+	logs, count := p.queuedLogs, p.logCount
+	p.queuedLogs, p.records, p.logCount = plog.Logs{}, plog.LogRecordSlice{}, 0
+	p.mu.Unlock()
+	if count == 0 {
+		return
+	}
+	ctx := p.obs.StartLogsOp(p.ctx)
+	err := p.logs.ConsumeLogs(ctx, logs)
+	p.obs.EndLogsOp(ctx, obsFormat, count, err)
+	if err != nil {
+		p.reporter.dropped(signalLogs, count, err)
+	}
+}
+
+func wake(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// batch gathers one stream's events for the next delivery. It is the only way
+// into the pipeline, and so the place where the content policy is applied.
+type batch struct {
+	pipeline *pipeline
+	// agent is the name of the service that the next events belong to.
+	agent   string
+	traces  ptrace.Traces
+	spans   ptrace.SpanSlice
+	service string
+	count   int
+}
+
+func (b *batch) add(e *event.Event) {
+	b.pipeline.policy.Apply(&e.Content)
+	e.Respond = nil
+	b.pipeline.log(e)
+	if b.pipeline.traces == nil {
+		return
+	}
+	if e.Source != "" {
+		b.agent = e.Agent
+	}
+	if b.count == 0 {
+		b.traces, b.service = ptrace.NewTraces(), ""
+	}
+	if service := cmp.Or(b.agent, defaultService); service != b.service {
+		resource := b.traces.ResourceSpans().AppendEmpty()
+		resource.Resource().Attributes().PutStr("service.name", service)
+		scope := resource.ScopeSpans().AppendEmpty()
+		scope.Scope().SetName(spanform.EventScope)
+		b.spans, b.service = scope.Spans(), service
+	}
+	spanform.PutEventSpan(b.spans.AppendEmpty(), e)
+	b.count++
+}
+
+func (b *batch) take() (spans ptrace.Traces, count int) {
+	spans, count = b.traces, b.count
+	b.traces, b.spans, b.count = ptrace.Traces{}, ptrace.SpanSlice{}, 0
+	return spans, count
+}
+
+// sendLive delivers without waiting for anything slow. It reports whether the
+// events were dropped.
+func (b *batch) sendLive(ctx context.Context) (dropped bool) {
+	if b.count == 0 {
+		return false
+	}
+	spans, count := b.take()
+	var err error
+	if b.pipeline.direct.Load() {
+		err = b.pipeline.consume(ctx, spans, count)
+	} else {
+		err = b.pipeline.enqueue(spans, count)
+	}
+	if err != nil {
+		b.pipeline.reporter.dropped(signalTraces, count, err)
+	}
+	return err != nil
+}
+
+// send delivers, and returns once the pipeline has taken over.
+func (b *batch) send(ctx context.Context) error {
+	if b.count == 0 {
+		return nil
+	}
+	spans, count := b.take()
+	return b.pipeline.consume(ctx, spans, count)
+}

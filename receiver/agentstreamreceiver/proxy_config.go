@@ -1,0 +1,144 @@
+package agentstreamreceiver
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/collector/config/configauth"
+	"go.opentelemetry.io/collector/config/confighttp"
+	"go.opentelemetry.io/collector/config/configopaque"
+	"go.opentelemetry.io/collector/config/configoptional"
+	"go.opentelemetry.io/collector/config/configtls"
+	"go.opentelemetry.io/collector/confmap"
+
+	"github.com/runstitch/runstitch/internal/access"
+)
+
+// ProxyConfig is the listener that stands between clients and agents.
+type ProxyConfig struct {
+	Server               confighttp.ServerConfig `mapstructure:",squash"`
+	Routes               []RouteConfig           `mapstructure:"routes"`
+	AllowUnauthenticated bool                    `mapstructure:"allow_unauthenticated"`
+}
+
+// lendsCredentials reports whether a caller gets more through the proxy than by
+// asking the agent itself.
+func (c *ProxyConfig) lendsCredentials() bool {
+	return slices.ContainsFunc(c.Routes, func(route RouteConfig) bool {
+		upstream := &route.Upstream
+		return upstream.Auth.HasValue() || len(upstream.Headers) > 0 || upstream.TLS.CertFile != "" || upstream.TLS.CertPem != ""
+	})
+}
+
+// Validate implements the Collector's config validation.
+func (c *ProxyConfig) Validate() error {
+	if len(c.Routes) == 0 {
+		return errors.New("`routes` must have at least one route")
+	}
+	names, prefixes := map[string]bool{}, map[string]bool{}
+	for i := range c.Routes {
+		name, prefix := c.Routes[i].Name, strings.TrimSuffix(c.Routes[i].PathPrefix, "/")
+		if names[name] {
+			return fmt.Errorf("`routes`: two routes have the `name` %q", name)
+		}
+		if prefixes[prefix] {
+			return fmt.Errorf("`routes`: two routes have the `path_prefix` %q", c.Routes[i].PathPrefix)
+		}
+		names[name], prefixes[prefix] = true, true
+	}
+	return access.CheckListener(&c.Server, c.AllowUnauthenticated || !c.lendsCredentials())
+}
+
+// Events says what a proxied request is answered with.
+type Events string
+
+// The answers: the agent's own bytes, or unified events, which with hold are
+// kept back while an approval is open.
+const (
+	EventsNative      Events = "native"
+	EventsUnified     Events = "unified"
+	EventsUnifiedHold Events = "unified_hold"
+)
+
+// OnDisconnect says what happens to the agent's stream when the client leaves.
+type OnDisconnect string
+
+// The choices: disconnect too, or read on.
+const (
+	OnDisconnectCancel OnDisconnect = "cancel"
+	OnDisconnectFollow OnDisconnect = "follow"
+)
+
+// RouteConfig sends the requests under one path prefix to one agent.
+type RouteConfig struct {
+	Name          string         `mapstructure:"name"`
+	PathPrefix    string         `mapstructure:"path_prefix"`
+	StripPrefix   bool           `mapstructure:"strip_prefix"`
+	Upstream      UpstreamConfig `mapstructure:"upstream"`
+	Reading       ReadingConfig  `mapstructure:",squash"`
+	Events        Events         `mapstructure:"events"`
+	Notices       bool           `mapstructure:"notices"`
+	OnDisconnect  OnDisconnect   `mapstructure:"on_disconnect"`
+	FollowTimeout time.Duration  `mapstructure:"follow_timeout"`
+}
+
+// NewDefaultRouteConfig returns a route that lacks only its upstream.
+func NewDefaultRouteConfig() RouteConfig {
+	return RouteConfig{
+		Name: "default", PathPrefix: "/", Upstream: UpstreamConfig{TLS: configtls.NewDefaultClientConfig()},
+		Events: EventsNative, OnDisconnect: OnDisconnectCancel, FollowTimeout: 10 * time.Minute,
+	}
+}
+
+// Unmarshal gives a list entry its defaults.
+func (c *RouteConfig) Unmarshal(conf *confmap.Conf) error {
+	*c = NewDefaultRouteConfig()
+	return conf.Unmarshal(c)
+}
+
+// Validate implements the Collector's config validation.
+func (c *RouteConfig) Validate() error {
+	errs := []error{
+		oneOf("`events`", c.Events, EventsNative, EventsUnified, EventsUnifiedHold),
+		oneOf("`on_disconnect`", c.OnDisconnect, OnDisconnectCancel, OnDisconnectFollow),
+	}
+	if !strings.HasPrefix(c.PathPrefix, "/") {
+		errs = append(errs, fmt.Errorf("`path_prefix` must begin with a slash, unlike %q", c.PathPrefix))
+	}
+	if c.FollowTimeout <= 0 {
+		errs = append(errs, errors.New("`follow_timeout` must be above 0"))
+	}
+	return errors.Join(errs...)
+}
+
+// UpstreamConfig is where an agent is. It has the keys of confighttp's client
+// that leave a stream alone: that client would time it out, or unpack it.
+type UpstreamConfig struct {
+	Endpoint string                                     `mapstructure:"endpoint"`
+	TLS      configtls.ClientConfig                     `mapstructure:"tls"`
+	Auth     configoptional.Optional[configauth.Config] `mapstructure:"auth"`
+	Headers  configopaque.MapList                       `mapstructure:"headers"`
+}
+
+// Validate implements the Collector's config validation.
+func (c *UpstreamConfig) Validate() error {
+	_, err := c.url()
+	return err
+}
+
+// url also takes ws and wss, which an agent that speaks WebSocket goes by.
+func (c *UpstreamConfig) url() (*url.URL, error) {
+	target, err := url.Parse(c.Endpoint)
+	if err != nil || target.Host == "" || !slices.Contains([]string{"http", "https", "ws", "wss"}, target.Scheme) {
+		return nil, errors.New("`endpoint` must be a URL such as http://127.0.0.1:8080")
+	}
+	if target.User != nil {
+		return nil, errors.New("`endpoint` must not hold credentials: use `headers` or `auth`")
+	}
+	target.Scheme = strings.Replace(target.Scheme, "ws", "http", 1)
+	return target, nil
+}

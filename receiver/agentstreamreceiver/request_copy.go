@@ -1,0 +1,128 @@
+package agentstreamreceiver
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/decompress"
+)
+
+// bodyPause is how long a body of unknown length may fall silent before it is
+// taken for an upload that waits for the response.
+const bodyPause = 250 * time.Millisecond
+
+// copyRequestBody reads a JSON body ahead, since it tells which run a request
+// continues. The request then still yields every byte. An error says that the
+// body is too large to copy.
+func copyRequestBody(r *http.Request, limit int) (string, error) {
+	if r.Method != http.MethodPost || r.ContentLength == 0 || !mayBeJSON(r.Header) {
+		return "", nil
+	}
+	tooLarge := func() error {
+		return fmt.Errorf("the request is larger than the limit of %d bytes (`max_request_copy`), so it cannot continue a run", limit)
+	}
+	if r.ContentLength > int64(limit) {
+		return "", tooLarge()
+	}
+	ahead := &readAhead{body: r.Body}
+	r.Body = ahead
+	if !ahead.fill(r.ContentLength, limit) {
+		return "", nil
+	}
+	body := ahead.copied
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" {
+		var plain strings.Builder
+		// What cannot be unpacked is the agent's to refuse.
+		_, _ = io.Copy(&plain, io.LimitReader(decompress.NewReader(encoding, strings.NewReader(body)), int64(limit)+1))
+		body = plain.String()
+	}
+	if len(body) > limit {
+		return "", tooLarge()
+	}
+	return body, nil
+}
+
+func mediaType(header http.Header) string {
+	name, _, _ := strings.Cut(header.Get("Content-Type"), ";")
+	return strings.ToLower(strings.TrimSpace(name))
+}
+
+func isJSON(name string) bool { return name == "application/json" || strings.HasSuffix(name, "+json") }
+
+// mayBeJSON includes what fetch and curl send when they are not told a type.
+func mayBeJSON(header http.Header) bool {
+	name := mediaType(header)
+	return isJSON(name) || name == "" || name == "text/plain" || name == "application/x-www-form-urlencoded"
+}
+
+// readAhead yields what was copied and then the rest of the body. It lets go of
+// the copy once that is read, since the request lives as long as its stream.
+type readAhead struct {
+	body   io.ReadCloser
+	copied string
+	// pending brings the read that was under way when the body paused.
+	pending chan piece
+	err     error
+}
+
+type piece struct {
+	data []byte
+	err  error
+}
+
+// fill copies the body up to just past limit. It reports false if a body of
+// unknown length paused.
+func (a *readAhead) fill(length int64, limit int) bool {
+	var copied strings.Builder
+	copied.Grow(int(max(length, 0)))
+	defer func() { a.copied = copied.String() }()
+	buffer := copyBuffers.Get()
+	read := func() piece {
+		n, err := a.body.Read(buffer)
+		return piece{buffer[:n], err}
+	}
+	for a.err == nil && copied.Len() <= limit {
+		var next piece
+		if length > 0 {
+			next = read()
+		} else {
+			pending := make(chan piece, 1)
+			go func() { pending <- read() }()
+			select {
+			case next = <-pending:
+			case <-time.After(bodyPause):
+				a.pending = pending
+				return false
+			}
+		}
+		copied.Write(next.data)
+		a.err = next.err
+	}
+	copyBuffers.Put(buffer)
+	return true
+}
+
+func (a *readAhead) Read(p []byte) (int, error) {
+	if a.copied == "" && a.pending != nil {
+		next := <-a.pending
+		a.copied, a.err, a.pending = string(next.data), next.err, nil
+	}
+	switch {
+	case len(a.copied) > len(p):
+		n := copy(p, a.copied)
+		a.copied = a.copied[n:]
+		return n, nil
+	case a.copied != "":
+		n := copy(p, a.copied)
+		a.copied = ""
+		return n, nil
+	case a.err != nil:
+		return 0, a.err
+	}
+	return a.body.Read(p)
+}
+
+func (a *readAhead) Close() error { return a.body.Close() }
