@@ -3,6 +3,7 @@ package agentstreamreceiver
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,15 @@ import (
 )
 
 const dialectAuto = "auto"
+
+// Dialects names the dialects that need no settings, in alphabetical order.
+func Dialects() (names []string) {
+	for _, d := range all.Dialects(all.Config{}) {
+		names = append(names, d.Name)
+	}
+	slices.Sort(names)
+	return names
+}
 
 // Config is the receiver's configuration. The README describes each key.
 type Config struct {
@@ -106,6 +116,9 @@ type FileConfig struct {
 // Validate implements the Collector's config validation.
 func (c FileConfig) Validate() error {
 	for _, glob := range c.Include {
+		if _, err := os.Stat(glob); err == nil {
+			continue // A file's own name is not read as a glob.
+		}
 		if _, err := filepath.Match(glob, ""); err != nil {
 			return fmt.Errorf("`include`: %q: %w", glob, err)
 		}
