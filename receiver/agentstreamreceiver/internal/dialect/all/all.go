@@ -4,6 +4,8 @@ package all
 import (
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/aisdk"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/aura"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/openaichat"
 )
 
 // Config holds the settings of the dialects that have any, under their names.
@@ -15,5 +17,7 @@ type Config struct {
 func Dialects(cfg Config) []*dialect.Dialect {
 	return []*dialect.Dialect{
 		aisdk.New(cfg.AISDK),
+		openaichat.New(),
+		aura.New(),
 	}
 }

@@ -1,0 +1,142 @@
+package aura
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/turn"
+)
+
+// approvalTool is the tool by which an agent asks for approval itself.
+const approvalTool = "request_approval"
+
+const maxOrphans = 64
+
+// approvals joins approvals to calls. They carry no call id, and may overtake
+// their call or lose it.
+type approvals struct {
+	// parkedApproval has no call yet and waits for one more frame. It cannot
+	// wait longer, since a person has to see it.
+	parkedApproval *message
+	// orphans were announced with no call, which may still come.
+	orphans []orphan
+}
+
+type orphan struct {
+	approval *turn.Approval
+	taskID   *int64
+}
+
+func sameTask(scope, call *int64) bool {
+	return scope == nil || call != nil && *scope == *call
+}
+
+func (m *message) gatedTool() string {
+	if m.Origin.Kind == "agent_requested" {
+		return approvalTool
+	}
+	return m.ToolName
+}
+
+// gates reports whether the approval in m can be the one for a call.
+func (m *message) gates(s *callState) bool {
+	return s != nil && s.call.Name == event.Name(m.gatedTool()) && s.call.Approval == nil && sameTask(m.Scope.TaskID, s.taskID)
+}
+
+func (d *decoder) gatedCall(m *message) *turn.Call {
+	return d.turn.NewestCall(func(call *turn.Call) bool {
+		state := d.byID[call.ProviderID]
+		return m.gates(state) && state.call == call
+	})
+}
+
+func (d *decoder) approvalRequested(m *message) {
+	d.askParked()
+	// In an orchestration, the agent's own request has no call to wait for.
+	callless := m.gatedTool() == approvalTool && d.announced > 0
+	if d.turn.Approval(m.DecisionID) == nil && d.gatedCall(m) == nil && !callless {
+		d.parkedApproval = m
+		return
+	}
+	d.ask(m)
+}
+
+func (d *decoder) approvalPending(m *message) {
+	if d.parkedApproval != nil && d.parkedApproval.DecisionID == m.DecisionID {
+		d.parkedApproval = nil
+	}
+	d.ask(m)
+}
+
+func (d *decoder) askParked() {
+	if m := d.parkedApproval; m != nil {
+		d.parkedApproval = nil
+		d.ask(m)
+	}
+}
+
+// ask announces an approval, once.
+func (d *decoder) ask(m *message) *turn.Approval {
+	if approval := d.turn.Approval(m.DecisionID); approval != nil {
+		return approval
+	}
+	spec := turn.ApprovalSpec{
+		ID: m.DecisionID, Call: d.gatedCall(m), ToolName: m.gatedTool(), Arguments: m.Arguments, Prompt: m.Origin.Reason,
+		Respond: &event.Respond{
+			Method: http.MethodPost, Path: "/v1/approvals/" + url.PathEscape(m.DecisionID),
+			Approve: `{"approved":true}`, Deny: `{"approved":false}`,
+		},
+	}
+	spec.ExpiresAt, _ = time.Parse(time.RFC3339, m.ExpiresAt) // Most of these events have none.
+	if m.Scope.TaskID != nil {
+		spec.Task = d.turn.Task(d.taskID(*m.Scope.TaskID))
+	}
+	if spec.Call == nil && m.ToolName == "" {
+		// Only the outcome came, which names no tool.
+		spec.Call = d.turn.NewestCall(func(call *turn.Call) bool {
+			return call.Approval == nil && call.StartedAt.IsZero() && (spec.Task == nil || call.TaskID == spec.Task.ID)
+		})
+	}
+	approval := d.turn.Ask(spec)
+	if spec.Call == nil {
+		d.orphans = append(d.orphans[max(0, len(d.orphans)-maxOrphans):], orphan{approval, m.Scope.TaskID})
+	}
+	return approval
+}
+
+// adopt returns the pending approval that a new call was announced by, or nil.
+func (d *decoder) adopt(tool string, taskID *int64) *turn.Approval {
+	i := slices.IndexFunc(d.orphans, func(o orphan) bool {
+		return o.approval.Pending() && o.approval.ToolName == tool && sameTask(o.taskID, taskID)
+	})
+	if i < 0 {
+		return nil
+	}
+	approval := d.orphans[i].approval
+	d.orphans = slices.Delete(d.orphans, i, i+1)
+	return approval
+}
+
+var decisions = map[string]event.Decision{
+	"approved": event.DecisionApproved, "denied": event.DecisionDenied, "timed_out": event.DecisionTimedOut,
+}
+
+func (d *decoder) approvalCompleted(m *message) {
+	d.askParked()
+	if d.turn.Approval(m.DecisionID) == nil {
+		d.turn.Gap(event.GapMissingEvents)
+	}
+	approval := d.ask(m)
+	if call := approval.Call; call != nil {
+		if state := d.byID[call.ProviderID]; state != nil {
+			state.waitedMS = m.DurationMS
+		}
+	}
+	// Whatever else became of it, the call does not run.
+	decision := cmp.Or(decisions[m.Outcome.Kind], event.DecisionCancelled)
+	d.turn.Decide(approval, turn.Answer{Decision: decision, Reason: cmp.Or(m.Outcome.Reason, m.Outcome.Message), WaitedMS: m.DurationMS})
+}

@@ -1,0 +1,34 @@
+// Package aura reads AURA's stream: OpenAI chunks with "aura.*" events between
+// them, from a single agent or an orchestration.
+package aura
+
+import (
+	"bytes"
+
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/openaichat"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/frame"
+)
+
+// New returns the dialect. It belongs after the one that it refines in a list,
+// since their requests look alike.
+func New() *dialect.Dialect {
+	return &dialect.Dialect{
+		Name:       "aura",
+		Refines:    openaichat.Name,
+		Recognize:  openaichat.Recognize,
+		Detect:     detect,
+		Opens:      func(f *frame.Frame) bool { return isEvent(f) || openaichat.IsChunk(f) },
+		NewDecoder: newDecoder,
+	}
+}
+
+func isEvent(f *frame.Frame) bool { return bytes.HasPrefix(f.Event, []byte("aura.")) }
+
+// detect knows the server by its heartbeat or its header when its events are off.
+func detect(sight *dialect.Sight) bool {
+	if isEvent(sight.Frame) {
+		return true
+	}
+	return (sight.Comment == "heartbeat" || len(sight.Header["X-Chat-Session-Id"]) > 0) && openaichat.IsChunk(sight.Frame)
+}
