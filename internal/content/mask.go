@@ -1,22 +1,172 @@
 package content
 
-import "regexp"
+import "strings"
 
 const masked = "[masked]"
 
-var secrets = []struct {
-	pattern     *regexp.Regexp
-	replacement string
-}{
-	{regexp.MustCompile(`(?i)((?:password|passwd|secret|token|api[_-]?key|authorization|cookie|credential)\\?["']?\s*[:=]\s*)("[^"]*"?|[^\s,&}]+)`), `${1}"` + masked + `"`},
-	{regexp.MustCompile(`(?i)(bearer|basic) [\w.~+/=-]{8,}`), `$1 ` + masked},
-	{regexp.MustCompile(`\b(?:sk-|ghp_|xox[abp]-|AKIA|eyJ)[\w.-]{12,}`), masked},
+// span is the part of a text to replace, and the quote to put around the mask.
+type span struct {
+	start, end int
+	quote      string
 }
 
-// mask replaces what looks like a secret.
+// mask replaces what looks like a secret. It reads the text once, word by word,
+// and allocates only if it finds one. JSON stays JSON.
 func mask(text string) string {
-	for _, secret := range secrets {
-		text = secret.pattern.ReplaceAllString(text, secret.replacement)
+	var (
+		out    strings.Builder
+		copied int
+		scan   = scanner{text: text}
+	)
+	for at := 0; at < len(text); {
+		if !isWord(text[at]) {
+			at += max(escapeLength(text[at:]), 1)
+			continue
+		}
+		end := skip(text, at, isWord)
+		if secret := scan.secretAt(at, end); secret.end > secret.start {
+			out.WriteString(text[copied:secret.start])
+			out.WriteString(secret.quote + masked + secret.quote)
+			copied, end = secret.end, secret.end
+		}
+		at = end
 	}
-	return text
+	if copied == 0 {
+		return text
+	}
+	return out.String() + text[copied:]
+}
+
+type scanner struct {
+	text string
+	// valueIsSecret is set between a secret's name and its value, where the two
+	// are fields of their own: {"name": "API_KEY", "value": …}.
+	valueIsSecret bool
+}
+
+// secretAt returns the secret that a word is, or that it introduces.
+func (s *scanner) secretAt(start, end int) span {
+	text, word := s.text, s.text[start:end]
+	if token := knownToken(text, start, end); token.end > 0 {
+		return token
+	}
+	if end == len(text) {
+		return span{}
+	}
+	switch text[end] {
+	case ':':
+		if strings.HasPrefix(text[end:], "://") || strings.HasPrefix(text[end:], `:\/\/`) {
+			return urlCredentials(text, skip(text, end+1, func(c byte) bool { return c == '/' || c == '\\' }))
+		}
+	case '>':
+		if start > 0 && text[start-1] == '<' && isSecretName(word) {
+			return span{start: end + 1, end: skip(text, end+1, func(c byte) bool { return c != '<' })}
+		}
+	case ' ', '%':
+		if secret := afterWord(text, word, end); secret.end > 0 {
+			return secret
+		}
+	}
+	return s.assigned(start, end)
+}
+
+// assigned returns the value in NAME=VALUE, NAME: VALUE and their quoted forms.
+func (s *scanner) assigned(start, end int) span {
+	text, name := s.text, s.text[start:end]
+	quote := quoteAt(text, end)
+	at := skip(text, end+len(quote), func(c byte) bool { return c == ' ' || c == '\t' || c == ']' })
+	separator := separatorAt(text[at:])
+	if separator == "" {
+		if quote != "" && isSecretName(name) {
+			s.valueIsSecret = true
+			return pairedValue(text, start, at, quote)
+		}
+		s.valueIsSecret = s.valueIsSecret || (start > 5 && strings.HasSuffix(text[:start], "name: ") && isSecretName(name))
+		return span{}
+	}
+	inQuery := separator == "=" && start > 0 && (text[start-1] == '?' || text[start-1] == '&')
+	secret := isSecretName(name) || (inQuery && isSecretParameter(name)) || (s.valueIsSecret && strings.EqualFold(name, "value"))
+	if s.valueIsSecret = false; !secret {
+		return span{}
+	}
+	at += len(separator)
+	if quote != "" || (separator != "=" || text[end] == ' ') {
+		at = skip(text, at, func(c byte) bool { return isBlank(c) && (quote != "" || c != '\n') })
+	}
+	return value(text, at, quote, takesWholeLine(name, separator))
+}
+
+func separatorAt(text string) string {
+	if text == "" || (text[0] != ':' && text[0] != '=' && text[0] != '%') {
+		return ""
+	}
+	for _, separator := range [...]string{"=>", ":=", "=", ":", "%3D", "%3d", "%3A", "%3a"} {
+		if strings.HasPrefix(text, separator) {
+			return separator
+		}
+	}
+	return ""
+}
+
+// pairedValue returns the value in ["Authorization", VALUE] and ["--token", VALUE].
+func pairedValue(text string, start, at int, quote string) span {
+	before := strings.TrimSuffix(text[:start], quote)
+	opensPair := strings.HasSuffix(before, "[") || strings.HasSuffix(before, "(")
+	if (!opensPair && !strings.HasPrefix(text[start:], "--")) || !strings.HasPrefix(text[at:], ",") {
+		return span{}
+	}
+	if at = skip(text, at+1, isBlank); quoteAt(text, at) == "" {
+		return span{}
+	}
+	return value(text, at, quote, false)
+}
+
+// afterWord returns a secret that only a space parts from the word before it.
+func afterWord(text, word string, end int) span {
+	at := end + max(escapeLength(text[end:]), 1)
+	switch {
+	case strings.EqualFold(word, "bearer"), strings.EqualFold(word, "basic"):
+		if secret := (span{start: at, end: skip(text, at, isToken)}); looksRandom(text[at:secret.end]) {
+			return secret
+		}
+	case word == "-u", word == "--user":
+		if secret := value(text, at, "", false); strings.Contains(text[secret.start:secret.end], ":") {
+			return secret
+		}
+	case strings.HasPrefix(word, "--") && !strings.HasPrefix(text[at:], "-") && isSecretName(word):
+		return value(text, at, "", false)
+	case strings.HasPrefix(text[at:], "is ") && (isSecretName(word) || strings.EqualFold(word, "key")):
+		if secret := value(text, at+len("is "), "", false); looksRandom(text[secret.start:secret.end]) {
+			return secret
+		}
+	case word == "-----BEGIN":
+		return privateKey(text, at)
+	}
+	return span{}
+}
+
+// urlCredentials returns all before the @ of a URL: a token may stand for the user.
+func urlCredentials(text string, start int) span {
+	const longest = 256
+	near := text[:min(len(text), start+longest)]
+	authority := near[start:skip(near, start, func(c byte) bool { return !endsValue(c) && c != ',' })]
+	// A password may hold a slash that was not encoded, but a port is followed by a path.
+	if host, _, hasPath := strings.Cut(authority, "/"); hasPath {
+		_, password, _ := strings.Cut(host, ":")
+		if strings.Contains(host, "@") || strings.Trim(password, "0123456789") == "" {
+			authority = host
+		}
+	}
+	return span{start: start, end: start + strings.LastIndexByte(authority, '@')}
+}
+
+// privateKey returns the body of a PEM block, to the text's end if it was cut.
+func privateKey(text string, at int) span {
+	label, _, found := strings.Cut(text[at:min(len(text), at+64)], "-----")
+	if !found || !strings.Contains(label, "PRIVATE KEY") {
+		return span{}
+	}
+	start := at + len(label) + len("-----")
+	body, _, _ := strings.Cut(text[start:], "-----END")
+	return span{start: start, end: start + len(body)}
 }

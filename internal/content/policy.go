@@ -3,6 +3,7 @@ package content
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/runstitch/runstitch/internal/event"
 )
@@ -57,9 +58,18 @@ func (p Policy) Apply(c *event.Content) {
 
 func redact(text string) string {
 	const ellipsis = "…"
-	masked := mask(event.CleanText(text[:min(len(text), ReadBytes)]))
-	if len(text) <= ReadBytes && len(masked) <= MaxBytes {
-		return masked
+	safe := mask(event.CleanText(text[:min(len(text), ReadBytes)]))
+	if len(text) < ReadBytes && len(safe) <= MaxBytes {
+		return safe
 	}
-	return event.Cut(masked, MaxBytes-len(ellipsis)) + ellipsis
+	// Masking can shorten a text so much that its last word shows. That word was
+	// cut, perhaps before the part by which a secret is known.
+	if len(text) >= ReadBytes && !strings.HasSuffix(safe, masked) {
+		end := len(safe)
+		for end > max(len(safe)-(ReadBytes-MaxBytes), 0) && !endsValue(safe[end-1]) {
+			end--
+		}
+		safe = event.Cut(safe, end)
+	}
+	return event.Cut(safe, MaxBytes-len(ellipsis)) + ellipsis
 }

@@ -13,7 +13,7 @@ import (
 func (r *Record) WriteMarkdown(w io.Writer) error {
 	doc := markdown{bufio.NewWriter(w)}
 	doc.line("# Run ", r.ID)
-	doc.line("\n", r.Summary)
+	doc.line("\n**Summary:** ", r.Summary)
 	for _, warning := range r.Warnings {
 		doc.line("\n> **Note:** ", warning)
 	}

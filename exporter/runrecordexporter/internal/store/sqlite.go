@@ -94,6 +94,10 @@ var errDamaged = errors.New("it is damaged, or no SQLite database, and was left 
 func inspect(s *session, everyPage bool) error {
 	var objects int
 	if err := s.query(`SELECT count(*) FROM sqlite_schema`, nil, []any{&objects}, nil); err != nil {
+		// A crash while the file was being set up left a journal that only a writer can undo.
+		if failure, ok := errors.AsType[*sqlite.Error](err); ok && failure.Code() == sqlitelib.SQLITE_READONLY_ROLLBACK {
+			return nil
+		}
 		return err
 	}
 	version, err := schemaVersion(s, len(migrations))
