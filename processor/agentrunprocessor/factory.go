@@ -1,0 +1,20 @@
+package agentrunprocessor
+
+import (
+	"context"
+
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/processor"
+
+	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/metadata"
+)
+
+// NewFactory returns the factory of the agent_run processor.
+func NewFactory() processor.Factory {
+	running := &instances{byConfig: map[*Config]*runProcessor{}}
+	create := func(_ context.Context, settings processor.Settings, config component.Config, next consumer.Traces) (processor.Traces, error) {
+		return newProcessor(settings, config.(*Config), next, running) //nolint:forcetypeassert // It is what createDefaultConfig made.
+	}
+	return processor.NewFactory(metadata.Type, createDefaultConfig, processor.WithTraces(create, metadata.TracesStability))
+}
