@@ -1,0 +1,142 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/runstitch/runstitch/cmd/runstitch/internal/collector"
+	"github.com/runstitch/runstitch/exporter/runrecordexporter"
+	"github.com/runstitch/runstitch/internal/budget"
+)
+
+// parsedFlag is a flag that is checked as it is read, so that cobra's message
+// names the flag and the value.
+type parsedFlag struct {
+	kind, text string
+	parse      func(string) error
+}
+
+func (f *parsedFlag) Type() string   { return f.kind }
+func (f *parsedFlag) String() string { return f.text }
+
+func (f *parsedFlag) Set(text string) error {
+	f.text = text
+	return f.parse(strings.TrimSpace(text))
+}
+
+func addFlag(cmd *cobra.Command, name, kind, preset, usage string, parse func(string) error) {
+	cmd.Flags().Var(&parsedFlag{kind: kind, text: preset, parse: parse}, name, usage)
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.NoFileCompletions)
+}
+
+// addChoiceFlag takes one of a few words, in any letter case.
+func addChoiceFlag(cmd *cobra.Command, target *string, name, usage string, words []string) {
+	cmd.Flags().Var(&parsedFlag{kind: "NAME", text: *target, parse: func(text string) error {
+		for _, word := range words {
+			if strings.EqualFold(text, word) {
+				*target = word
+				return nil
+			}
+		}
+		return errors.New("must be one of " + strings.Join(words, ", "))
+	}}, name, usage)
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func addAddressFlag(cmd *cobra.Command, target *string, name, preset, usage string) {
+	*target = preset
+	addFlag(cmd, name, "ADDR", preset, usage, func(text string) (err error) {
+		*target, err = parseAddress(text)
+		return err
+	})
+}
+
+// parseAddress takes HOST:PORT, a bare port on loopback, or "off".
+func parseAddress(text string) (string, error) {
+	if text == "" || strings.EqualFold(text, "off") {
+		return "", nil
+	}
+	if !strings.Contains(text, ":") {
+		text = net.JoinHostPort("127.0.0.1", text)
+	}
+	_, port, err := net.SplitHostPort(text)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return "", errors.New("must be HOST:PORT such as 127.0.0.1:4380, a port, or off")
+	}
+	return text, nil
+}
+
+func checkHTTPURL(text string) error {
+	parsed, err := url.Parse(text)
+	if err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") && parsed.Hostname() != "" {
+		return nil
+	}
+	if _, _, err := net.SplitHostPort(text); err == nil && !strings.Contains(text, "//") {
+		return fmt.Errorf("must be a URL; write http://%s", text)
+	}
+	return errors.New("must be a URL that begins with http:// or https://")
+}
+
+func addBudgetFlag(cmd *cobra.Command, target *budget.Limits, usage string) {
+	addFlag(cmd, "budget", "LIST", "", usage+`, such as "tool_calls=20, duration=2m, tokens=50k, retries=3"`, func(text string) error {
+		limits, err := budget.Parse(text)
+		target.Tighten(limits)
+		return err
+	})
+}
+
+func addExportFlag(cmd *cobra.Command, target **collector.Backend) {
+	addFlag(cmd, "export", "URL", "", "send traces to an OTLP/HTTP base URL, or to grpc://HOST:PORT", func(text string) (err error) {
+		*target, err = collector.ParseBackend(text)
+		return err
+	})
+}
+
+func addGatedToolsFlag(cmd *cobra.Command, target *[]string) {
+	const usage = "the tools that may wait for an approval, or none; others count as started at once (default: every tool may wait)"
+	addFlag(cmd, "gated-tools", "GLOBS", "", usage, func(text string) error {
+		for glob := range strings.SplitSeq(text, ",") {
+			if _, err := path.Match(glob, ""); err != nil {
+				return fmt.Errorf("%q: %w", glob, err)
+			}
+			if glob = strings.TrimSpace(glob); glob != "" {
+				*target = append(*target, glob)
+			}
+		}
+		return nil
+	})
+}
+
+var errNoDataDir = errors.New("--data must name a folder; there is a default only for a user with a home folder")
+
+func addDataFlag(cmd *cobra.Command, target *collector.DataDir) {
+	// With no home folder there is no default, which matters only once it is used.
+	preset, _ := runrecordexporter.DefaultDataDir()
+	cmd.Flags().StringVar((*string)(target), "data", preset, "the `DIR` of the records and the saved state")
+	_ = cmd.MarkFlagDirname("data")
+}
+
+// reserve checks that a flag's address is free, before anything has started, and
+// turns port 0 into a port that can be printed.
+func reserve(flag string, address *string) (release func(), err error) {
+	if *address == "" {
+		return func() {}, nil
+	}
+	listener, err := net.Listen("tcp", *address)
+	if err != nil {
+		return nil, fmt.Errorf("--%s %s: %w; choose another address with --%[1]s", flag, *address, errors.Unwrap(err))
+	}
+	host, _, _ := net.SplitHostPort(*address)
+	*address = net.JoinHostPort(host, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+	return func() { _ = listener.Close() }, nil
+}

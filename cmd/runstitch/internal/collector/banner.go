@@ -1,0 +1,98 @@
+package collector
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/config/confighttp"
+	"go.opentelemetry.io/collector/exporter/otlpexporter"
+	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
+	"go.opentelemetry.io/collector/otelcol"
+	"go.opentelemetry.io/collector/receiver/otlpreceiver"
+
+	"github.com/runstitch/runstitch/exporter/runrecordexporter"
+	"github.com/runstitch/runstitch/internal/access"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver"
+)
+
+// WriteBanner says where a running Collector listens and where its runs go.
+func WriteBanner(w io.Writer, version string, cfg *otelcol.Config) {
+	var banner strings.Builder
+	say := func(label, value string) { fmt.Fprintf(&banner, "  %-8s %s\n", label, value) }
+	receivers, exporters := map[string]component.Config{}, map[string]component.Config{}
+	for _, pipeline := range cfg.Service.Pipelines {
+		for _, id := range pipeline.Receivers {
+			receivers[id.String()] = cfg.Receivers[id]
+		}
+		for _, id := range pipeline.Exporters {
+			exporters[id.String()] = cfg.Exporters[id]
+		}
+	}
+	for _, used := range []map[string]component.Config{receivers, exporters} {
+		for _, id := range slices.Sorted(maps.Keys(used)) {
+			describe(used[id], say)
+		}
+	}
+	fmt.Fprintf(w, "Runstitch %s is ready. Ctrl-C stops it.\n%s", version, banner.String())
+}
+
+func describe(config component.Config, say func(label, value string)) {
+	switch c := config.(type) {
+	case *agentstreamreceiver.Config:
+		if proxy := c.Proxy.Get(); proxy != nil {
+			for i := range proxy.Routes {
+				route := &proxy.Routes[i]
+				say("Proxy", baseURL(&proxy.Server)+strings.TrimSuffix(route.PathPrefix, "/")+" -> "+origin(route.Upstream.Endpoint))
+			}
+		}
+		if push := c.Push.Get(); push != nil {
+			say("Push", baseURL(&push.Server)+"/v1/streams")
+		}
+	case *otlpreceiver.Config:
+		if grpc := c.Protocols.GRPC.Get(); grpc != nil {
+			say("OTLP", "grpc://"+grpc.NetAddr.Endpoint)
+		}
+		if http := c.Protocols.HTTP.Get(); http != nil {
+			say("OTLP", baseURL(&http.ServerConfig))
+		}
+	case *runrecordexporter.Config:
+		if http := c.HTTP.Get(); http != nil {
+			say("Page", baseURL(&http.Server)+"/")
+		}
+		if path := c.Store.SQLite.Path; path != "" {
+			say("Records", path)
+		}
+	case *otlphttpexporter.Config:
+		say("Traces", origin(c.ClientConfig.Endpoint))
+	case *otlpexporter.Config:
+		say("Traces", "grpc://"+c.ClientConfig.Endpoint)
+	}
+}
+
+func baseURL(server *confighttp.ServerConfig) string {
+	if server.TLS.HasValue() {
+		return "https://" + server.NetAddr.Endpoint
+	}
+	return "http://" + server.NetAddr.Endpoint
+}
+
+// origin leaves out the parts of a URL that can hold a secret.
+func origin(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	return (&url.URL{Scheme: parsed.Scheme, Host: parsed.Host}).String()
+}
+
+// IsLoopback reports whether only this machine can reach a listener at address.
+func IsLoopback(address string) bool {
+	var server confighttp.ServerConfig
+	server.NetAddr.Endpoint = address
+	return access.IsLoopback(&server)
+}

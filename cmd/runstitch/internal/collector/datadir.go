@@ -1,0 +1,36 @@
+package collector
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+
+	"github.com/runstitch/runstitch/exporter/runrecordexporter"
+)
+
+// DataDir is the folder that holds the records and the saved state.
+type DataDir string
+
+// Records is the path of the SQLite database.
+func (d DataDir) Records() string { return filepath.Join(string(d), runrecordexporter.DatabaseFile) }
+
+func (d DataDir) state() string { return filepath.Join(string(d), "state") }
+
+// Claim creates the folder for its owner alone, and keeps a second server out
+// of it until release is called or the process dies.
+func (d DataDir) Claim() (release func(), err error) {
+	if err = os.MkdirAll(d.state(), 0o700); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(string(d), "serve.lock"))
+	locked, err := lock.TryLock()
+	if err != nil {
+		return nil, err
+	}
+	if !locked {
+		return nil, errors.New("another runstitch serve is using this folder; stop it, or give this one a folder of its own")
+	}
+	return func() { _ = lock.Close() }, nil
+}

@@ -1,0 +1,114 @@
+package collector
+
+import (
+	_ "embed"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"text/template"
+
+	"github.com/runstitch/runstitch/internal/budget"
+	"github.com/runstitch/runstitch/internal/content"
+	"github.com/runstitch/runstitch/internal/event"
+)
+
+// Options are the choices that flags can make. An empty address is off.
+type Options struct {
+	Listen, UI, Push, OTLP, OTLPHTTP, Metrics string
+	AllowUnauthenticated                      bool
+
+	Routes     []Route
+	Agent      string
+	Dialect    string
+	GatedTools []string
+	Budget     budget.Limits
+	Content    bool
+
+	Data     DataDir
+	Export   *Backend
+	TraceURL string
+	LogLevel string
+}
+
+// Route sends the requests under a path to one agent.
+type Route struct {
+	Name, PathPrefix, Upstream, Agent string
+}
+
+//go:embed config.yaml.tmpl
+var configTemplate string
+
+// YAML returns the Collector config that the options stand for.
+func (o Options) YAML() (string, error) {
+	parsed, err := template.New("config").Funcs(template.FuncMap{
+		"text":  quote,
+		"texts": quoteAll,
+		"host":  func(address string) string { host, _, _ := net.SplitHostPort(address); return host },
+		"port":  func(address string) string { _, port, _ := net.SplitHostPort(address); return port },
+	}).Parse(configTemplate)
+	if err != nil {
+		return "", err
+	}
+	var yaml strings.Builder
+	err = parsed.Execute(&yaml, templateData{
+		Options:       o,
+		Policy:        Policy(o.Content),
+		Limits:        Limits(o.Budget),
+		StateDir:      o.Data.state(),
+		RecordsPath:   o.Data.Records(),
+		ReadsStreams:  len(o.Routes) > 0 || o.Push != "",
+		ReadsOTLP:     o.OTLP != "" || o.OTLPHTTP != "",
+		QueuesRecords: o.Export != nil || o.hasRecordQueue(),
+	})
+	return yaml.String(), err
+}
+
+type templateData struct {
+	Options
+	Policy                                 content.Policy
+	Limits                                 map[string]any
+	StateDir, RecordsPath                  string
+	ReadsStreams, ReadsOTLP, QueuesRecords bool
+}
+
+// hasRecordQueue reports whether an earlier start with a backend left a queue,
+// which may hold spans that only a queueing exporter would deliver.
+func (o Options) hasRecordQueue() bool {
+	_, err := os.Stat(filepath.Join(o.Data.state(), "exporter_run_record__traces"))
+	return err == nil
+}
+
+// Policy is the content policy that --content stands for.
+func Policy(keep bool) content.Policy {
+	if keep {
+		return content.PolicyRedacted
+	}
+	return content.PolicyNone
+}
+
+// Limits returns limits as the keys of a budget in the processor's config.
+func Limits(limits budget.Limits) map[string]any {
+	keys := map[string]any{}
+	for _, name := range event.BudgetNames {
+		if limit, ok := limits.Get(name); ok {
+			keys[string(name)] = budget.FormatValue(name, limit)
+		}
+	}
+	return keys
+}
+
+// quote keeps a value as text: YAML reads Go's escapes, and the Collector reads
+// $$ as a dollar sign that starts no ${...} reference.
+func quote(value string) string {
+	return strconv.Quote(strings.ReplaceAll(value, "$", "$$"))
+}
+
+func quoteAll(values []string) string {
+	quoted := make([]string, len(values))
+	for i, value := range values {
+		quoted[i] = quote(value)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
+}

@@ -1,0 +1,85 @@
+package replay
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/exporter"
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/runstitch/runstitch/internal/spanform"
+)
+
+// backend sends spans while the reader waits, with no retry. A nil backend
+// sends nothing.
+type backend struct {
+	exporter    exporter.Traces
+	withContent bool
+}
+
+func startBackend(ctx context.Context, options Options) (*backend, error) {
+	if options.Export == nil {
+		return nil, nil //nolint:nilnil // A nil backend works.
+	}
+	const largestRequest = 3_000_000 // Backends take 4 MiB.
+	factory := options.Export.Factory
+	config, err := configure(factory, map[string]any{
+		"endpoint":         options.Export.Endpoint,
+		"tls":              map[string]any{"insecure": options.Export.Insecure},
+		"timeout":          "10s",
+		"retry_on_failure": map[string]any{"enabled": false},
+		"sending_queue": map[string]any{
+			"wait_for_result": true,
+			"batch":           map[string]any{"sizer": "bytes", "min_size": 0, "max_size": largestRequest, "flush_timeout": "1s"},
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("--export: %w", err)
+	}
+	settings := exporter.Settings{ID: component.NewID(factory.Type()), TelemetrySettings: silence(), BuildInfo: options.Build}
+	sender, err := factory.CreateTraces(ctx, settings, config)
+	if err == nil {
+		err = sender.Start(ctx, bareHost{})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--export: %w", err)
+	}
+	return &backend{exporter: sender, withContent: options.ExportContent}, nil
+}
+
+func (b *backend) send(ctx context.Context, traces ptrace.Traces) error {
+	if b == nil {
+		return nil
+	}
+	sent := ptrace.NewTraces()
+	if traces.CopyTo(sent); !b.withContent {
+		removeContent(sent)
+	}
+	if err := b.exporter.ConsumeTraces(ctx, sent); err != nil {
+		return fmt.Errorf("--export: the backend did not take the traces: %w", err)
+	}
+	return nil
+}
+
+func (b *backend) shutdown(ctx context.Context) {
+	if b != nil {
+		_ = b.exporter.Shutdown(ctx) // Every send has had its answer.
+	}
+}
+
+func removeContent(traces ptrace.Traces) {
+	isContent := func(key string, _ pcommon.Value) bool { return slices.Contains(spanform.ContentKeys, key) }
+	for _, resource := range traces.ResourceSpans().All() {
+		for _, scope := range resource.ScopeSpans().All() {
+			for _, span := range scope.Spans().All() {
+				span.Attributes().RemoveIf(isContent)
+				for _, spanEvent := range span.Events().All() {
+					spanEvent.Attributes().RemoveIf(isContent)
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,188 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"go.opentelemetry.io/collector/otelcol"
+
+	"github.com/runstitch/runstitch/cmd/runstitch/internal/collector"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver"
+)
+
+const (
+	defaultListen = "127.0.0.1:4380"
+	defaultUI     = "127.0.0.1:4381"
+	defaultPush   = "127.0.0.1:4382"
+	autoDialect   = "auto"
+)
+
+func newServeCommand() *cobra.Command {
+	options := collector.Options{Dialect: autoDialect, LogLevel: "info"}
+	var configs []string
+	var printConfig bool
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the proxy, the push endpoint, the store and the web page",
+		Long: `Serve records the runs of the agent at --upstream, whose clients connect to
+--listen instead, and of any stream that is posted to --push.
+
+Everything listens on this machine only, and no content (arguments, results,
+replies) is kept without --content. For several agents, TLS, authentication or
+PostgreSQL, start from --print-config and run the result with --config.`,
+		Example: `  runstitch serve --upstream http://127.0.0.1:8080
+  runstitch serve --upstream http://127.0.0.1:3000 --budget "tool_calls=20, duration=2m" \
+      --export http://127.0.0.1:4318 --trace-url "http://127.0.0.1:16686/trace/{trace_id}"
+  runstitch serve --otlp-http 127.0.0.1:4318
+  runstitch serve --upstream http://127.0.0.1:8080 --print-config > runstitch.yaml
+  runstitch serve --config runstitch.yaml`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := checkServeFlags(cmd.Flags(), &options); err != nil {
+				return err
+			}
+			if printConfig {
+				return writeConfig(cmd.Context(), cmd.OutOrStdout(), options)
+			}
+			ctx, stop := untilSignal(cmd.Context())
+			defer stop()
+			banner := func(cfg *otelcol.Config) { collector.WriteBanner(cmd.ErrOrStderr(), buildInfo().Version, cfg) }
+			if len(configs) > 0 {
+				err := collector.Collector{Build: buildInfo(), Configs: configs}.Run(ctx, cmd.ErrOrStderr(), banner)
+				return naming(configs, err)
+			}
+			return serve(ctx, &options, cmd.ErrOrStderr(), banner)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	addFlag(cmd, "upstream", "URL", "", "the agent to stand in front of; without it there is no proxy", func(text string) error {
+		if len(options.Routes) > 0 {
+			return errors.New("flags take one agent; give each of several its own route in a --config")
+		}
+		options.Routes = []collector.Route{{Name: "default", PathPrefix: "/", Upstream: text}}
+		return checkHTTPURL(text)
+	})
+	addAddressFlag(cmd, &options.Listen, "listen", defaultListen, "where the proxy listens")
+	addAddressFlag(cmd, &options.UI, "ui", defaultUI, "where the web page and the API listen, or off")
+	addAddressFlag(cmd, &options.Push, "push", defaultPush, "where POST /v1/streams listens, or off")
+	addDataFlag(cmd, &options.Data)
+	addBudgetFlag(cmd, &options.Budget, "stop each run at these limits")
+	addGatedToolsFlag(cmd, &options.GatedTools)
+	flags.BoolVar(&options.Content, "content", false, "keep arguments, results, errors and replies, cut short and with secrets masked")
+	flags.StringVar(&options.Agent, "agent", "", "the agent's `NAME` in records and traces")
+	addDialectFlag(cmd, &options.Dialect)
+	addExportFlag(cmd, &options.Export)
+	flags.StringVar(&options.TraceURL, "trace-url", "", "link each record to its trace: a `URL` with {trace_id} in it")
+	addAddressFlag(cmd, &options.OTLP, "otlp", "", "take spans of instrumented agents over OTLP/gRPC")
+	addAddressFlag(cmd, &options.OTLPHTTP, "otlp-http", "", "take spans of instrumented agents over OTLP/HTTP")
+	addAddressFlag(cmd, &options.Metrics, "metrics", "", "serve Prometheus metrics at /metrics")
+	flags.BoolVar(&options.AllowUnauthenticated, "allow-unauthenticated", false, "let --ui and --push be open to other machines, with no login")
+	addChoiceFlag(cmd, &options.LogLevel, "log-level", "debug, info, warn or error", []string{"debug", "info", "warn", "error"})
+	flags.BoolVar(&printConfig, "print-config", false, "print the Collector config that the flags stand for, and exit")
+	flags.StringArrayVar(&configs, "config", nil, "run this Collector config `FILE` in place of all other flags; several are merged")
+	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
+	return cmd
+}
+
+func addDialectFlag(cmd *cobra.Command, target *string, more ...string) {
+	names := slices.Concat([]string{autoDialect}, agentstreamreceiver.Dialects(), more)
+	addChoiceFlag(cmd, target, "dialect", "the stream's format: "+strings.Join(names, ", "), names)
+}
+
+// checkServeFlags refuses a flag that would silently do nothing.
+func checkServeFlags(flags *pflag.FlagSet, options *collector.Options) (err error) {
+	if flags.Changed("config") {
+		flags.Visit(func(flag *pflag.Flag) {
+			if flag.Name != "config" {
+				err = fmt.Errorf("--%s cannot be combined with --config; without --config, --print-config shows the keys that flags stand for", flag.Name)
+			}
+		})
+		return err
+	}
+	proxies := len(options.Routes) > 0
+	switch {
+	case !proxies && options.Listen != "" && flags.Changed("listen"):
+		return errors.New("--listen needs --upstream, the URL of the agent to stand in front of")
+	case proxies && options.Listen == "":
+		return errors.New("--upstream needs an address in --listen")
+	case !proxies && options.Push == "" && options.OTLP == "" && options.OTLPHTTP == "":
+		return errors.New("no run could come in: give --upstream, --push, --otlp or --otlp-http")
+	case options.TraceURL != "" && (!strings.Contains(options.TraceURL, "{trace_id}") || checkHTTPURL(options.TraceURL) != nil):
+		return errors.New("--trace-url must be a URL with {trace_id} in it, such as http://127.0.0.1:16686/trace/{trace_id}")
+	case options.Data == "":
+		return errNoDataDir
+	}
+	for _, listener := range []listener{{"ui", &options.UI}, {"push", &options.Push}} {
+		if *listener.address != "" && !options.AllowUnauthenticated && !collector.IsLoopback(*listener.address) {
+			return fmt.Errorf("--%s %s can be reached from other machines: add an authenticator in a --config, "+
+				"or pass --allow-unauthenticated to leave it open to all of them", listener.flag, *listener.address)
+		}
+	}
+	// A printed config must mean the same folder wherever it is run.
+	data, err := filepath.Abs(string(options.Data))
+	options.Data = collector.DataDir(data)
+	return err
+}
+
+func writeConfig(ctx context.Context, out io.Writer, options collector.Options) error {
+	yaml, err := options.YAML()
+	if err != nil {
+		return err
+	}
+	if _, err = (collector.Collector{Configs: []string{"yaml:" + yaml}}).Load(ctx); err != nil {
+		return err
+	}
+	_, err = io.WriteString(out, yaml)
+	return err
+}
+
+type listener struct {
+	flag    string
+	address *string
+}
+
+// serve runs the config that options stand for until ctx ends.
+func serve(ctx context.Context, options *collector.Options, warnings io.Writer, ready func(*otelcol.Config)) error {
+	release, err := options.Data.Claim()
+	if err != nil {
+		return fmt.Errorf("--data %s: %w", options.Data, err)
+	}
+	defer release()
+	if err = checkAddresses(options); err != nil {
+		return err
+	}
+	yaml, err := options.YAML()
+	if err != nil {
+		return err
+	}
+	return collector.Collector{Build: buildInfo(), Configs: []string{"yaml:" + yaml}, Quiet: options.LogLevel != "debug"}.Run(ctx, warnings, ready)
+}
+
+func checkAddresses(options *collector.Options) error {
+	if len(options.Routes) == 0 {
+		options.Listen = ""
+	}
+	for _, listener := range []listener{
+		{"listen", &options.Listen},
+		{"ui", &options.UI},
+		{"push", &options.Push},
+		{"otlp", &options.OTLP},
+		{"otlp-http", &options.OTLPHTTP},
+		{"metrics", &options.Metrics},
+	} {
+		release, err := reserve(listener.flag, listener.address)
+		if err != nil {
+			return err
+		}
+		defer release() //nolint:gocritic // Held to the end, so that two flags cannot share a port.
+	}
+	return nil
+}
