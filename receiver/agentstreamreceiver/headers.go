@@ -47,11 +47,11 @@ func hasOurHeader(header http.Header) bool {
 }
 
 // parseRunHeaders reads the headers that the proxy and push have in common. A
-// misspelt one is refused, since it may have been meant as a limit.
+// misspelt budget header is refused, or the run would go without its limit.
 func parseRunHeaders(header http.Header) (turnSpec, error) {
 	for name := range header {
-		if isOurHeader(name) && !slices.Contains(requestHeaders, name) {
-			return turnSpec{}, oneOf("the name of a Runstitch header", name, requestHeaders...)
+		if name != headerBudget && (strings.HasPrefix(name, headerPrefix+"Bu") || strings.HasPrefix(name, headerPrefix+"Limit")) {
+			return turnSpec{}, fmt.Errorf("there is no header %s: limits go in %s", name, headerBudget)
 		}
 	}
 	spec := turnSpec{runID: header.Get(headerRunID), trace: callerTrace(header)}

@@ -136,7 +136,13 @@ func (r *streamReceiver) listen(ctx context.Context, key string, cfg confighttp.
 		defer r.work.Done()
 		// Without it, an answer that comes before the request's end can be cut.
 		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is.
+		body := request.Body
 		handler.ServeHTTP(w, request)
+		// In full duplex, net/http resets a connection whose body it has to
+		// finish reading itself. Close does that here, where it delays no answer.
+		if request.ContentLength > 0 || w.Header()["Content-Length"] != nil {
+			_ = body.Close()
+		}
 	})
 	server, err := cfg.ToServer(ctx, r.host.GetExtensions(), r.settings.TelemetrySettings, counted)
 	if err != nil {

@@ -63,23 +63,24 @@ func (x *exchange) relay(response *http.Response, unary bool) {
 	encoding := response.Header.Get("Content-Encoding")
 	x.response, x.unary = response, unary
 	x.rewrites = decompress.Knows(encoding) && (x.events != EventsNative || x.Notices || x.mayBeStopped())
-	x.openReader()
 	if x.rewrites {
 		response.Header.Del("Content-Encoding")
 		response.Header.Del("Content-Length")
-	}
-	if x.unified != nil && x.rewrites {
-		response.Header.Set("Content-Type", "text/event-stream")
-		defer x.keepAlive()()
 	} else {
-		x.client.pending = nil
+		x.events, x.unified, x.client.pending = EventsNative, nil, nil
+	}
+	if x.openReader(); x.unified != nil {
+		response.Header.Set("Content-Type", "text/event-stream")
+	}
+	if x.events != EventsNative {
+		defer x.keepAlive()()
 	}
 	// A document can still be refused as a whole.
 	if !x.rewrites || !unary || x.unified != nil {
 		x.client.sendHeaders(response.StatusCode, response.Header)
 	}
 	err := x.readBody(decompress.NewReader(encoding, readerFunc(x.readAgent)))
-	if x.transportErr == nil && x.verdict == nil {
+	if x.verdict == nil && (x.transportErr == nil || errors.Is(x.transportErr, io.EOF)) {
 		x.giveUpReading(err)
 	}
 	x.endRelay()
@@ -263,10 +264,13 @@ func (x *exchange) keepAlive() (stop func()) {
 	beat = x.receiver.clock.AfterFunc(heartbeatInterval, func() {
 		x.mu.Lock()
 		defer x.mu.Unlock()
-		if !x.client.gone && !x.reader.Unknown() {
-			x.client.write([]byte(unified.Heartbeat))
-			beat.Reset(heartbeatInterval)
+		if x.client.gone {
+			return
 		}
+		if x.unified != nil && !x.reader.Unknown() {
+			x.client.write([]byte(unified.Heartbeat))
+		}
+		beat.Reset(heartbeatInterval)
 	})
 	return func() { beat.Stop() }
 }
@@ -307,5 +311,5 @@ func (x *exchange) endRelay() {
 		x.client.w.Header()[http.TrailerPrefix+name] = values
 	}
 	// Unified events have told of the break, and end properly.
-	x.broken = !clean && (x.unified == nil || !x.rewrites)
+	x.broken = !clean && x.unified == nil
 }

@@ -135,7 +135,11 @@ func (s *savedStream) readValues(input io.Reader) error {
 		} else {
 			value, err = decoder.ReadValue()
 		}
-		line := lines - bytes.Count(decoder.UnreadBuffer(), []byte("\n")) - bytes.Count(value, []byte("\n"))
+		unread := decoder.UnreadBuffer()
+		if err != nil {
+			unread = bytes.TrimLeft(unread, ", \t\r\n")
+		}
+		line := lines - bytes.Count(unread, []byte("\n")) - bytes.Count(value, []byte("\n"))
 		var syntax *jsontext.SyntacticError
 		switch {
 		case err != nil && limited.N == 0:

@@ -1,0 +1,107 @@
+package agentstreamreceiver
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/receiver/receivertest"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/metadata"
+)
+
+func writeFiles(t *testing.T, files map[string]string) {
+	t.Chdir(t.TempDir())
+	for name, text := range files {
+		require.NoError(t, os.WriteFile(name, []byte(text), 0o600))
+	}
+}
+
+func readSaved(t *testing.T, include ...string) (events []event.Event, warnings []string, err error) {
+	cfg, sink := NewDefaultConfig(), &tap{}
+	cfg.File.Include = include
+	err = ReadFiles(t.Context(), receivertest.NewNopSettings(metadata.Type), cfg, sink, ReadHooks{
+		Warning: func(message string) { warnings = append(warnings, message) },
+	})
+	return sink.events(), warnings, err
+}
+
+func TestAStreamAsPeopleSaveItReadsLikeACleanOne(t *testing.T) {
+	powerShell, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(oneCall, "\n", "\r\n"))
+	require.NoError(t, err)
+	parts := []string{partStep, partCall("c"), partResult("c"), partStep, partText, partStop}
+	for name, text := range map[string]string{
+		"PowerShell redirect": powerShell,
+		"curl -i":             "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n" + oneCall,
+		"no blank lines":      strings.ReplaceAll(oneCall, "\n\n", "\n"),
+		"more blank lines":    "\n\n" + strings.ReplaceAll(oneCall, "\n", "\n \n"),
+		"indented":            "  " + strings.ReplaceAll(oneCall, "\n", "\n  "),
+		"JSON Lines":          strings.Join(parts, "\n"),
+		"a JSON array":        "[" + strings.Join(parts, ",") + "]",
+		"indented JSON":       strings.ReplaceAll(strings.Join(parts, "\n"), "{", "{\n  "),
+	} {
+		t.Run(name, func(t *testing.T) {
+			writeFiles(t, map[string]string{"run.sse": text})
+			events, warnings, err := readSaved(t, "run.sse")
+			require.NoError(t, err)
+			assert.Empty(t, warnings)
+			assert.Equal(t, oneCallStory, story(events))
+		})
+	}
+}
+
+func TestAFileHasNoTimesButKeepsItsRunID(t *testing.T) {
+	writeFiles(t, map[string]string{"run.sse": oneCall})
+	first, _, err := readSaved(t, "run.sse")
+	require.NoError(t, err)
+	again, _, err := readSaved(t, "run.sse")
+	require.NoError(t, err)
+	assert.Equal(t, first[0].RunID, again[0].RunID)
+	for _, e := range first {
+		assert.True(t, e.Untimed)
+		assert.Nil(t, e.DurationMS)
+	}
+}
+
+func TestTurnsAreReadInTheirOrderAsOneRun(t *testing.T) {
+	run := approvalSample(t)
+	writeFiles(t, map[string]string{
+		"a.9.sse": run.stream1, "a.9.request.json": run.request1, "a.10.sse": run.stream2, "a.10.request.json": run.request2,
+		"b.1.sse": run.stream1, "b.2.sse": run.stream2,
+	})
+	for _, glob := range []string{"a.*", "b.*"} {
+		events, _, err := readSaved(t, glob)
+		require.NoError(t, err)
+		last := events[len(events)-1]
+		assert.Equal(t, events[0].RunID, last.RunID)
+		assert.Equal(t, 2, last.Turn)
+		assert.Equal(t, event.StateCompleted, last.State)
+	}
+}
+
+func TestEachBadFileIsNamedWithLineAndCauseAndTheRestIsRead(t *testing.T) {
+	writeFiles(t, map[string]string{
+		"empty.sse": "", "page.html": "\n<html>\n", "ticker.sse": ": hi\n\n" + sse(`{"price":1}`), "broken.sse": sse(partStep, "{") + oneCall,
+	})
+	events, warnings, err := readSaved(t, "empty.sse", "page.html", "ticker.sse", "gone.sse", filepath.Join("none", "*"), "broken.sse")
+	for _, want := range []string{
+		"empty.sse:1: it is empty", "page.html:2: this is no stream", "ticker.sse:3: the stream is in no known dialect", "gone.sse: ", "*: no file matches",
+	} {
+		require.ErrorContains(t, err, want)
+	}
+	assert.Equal(t, oneCallStory, story(events))
+	require.Len(t, warnings, 1)
+	assert.Contains(t, warnings[0], "broken.sse:3: ")
+	assert.Equal(t, []event.Gap{event.GapUnreadableEvent}, events[len(events)-1].Gaps)
+}
+
+func TestTheFileSourceReadsAtStart(t *testing.T) {
+	writeFiles(t, map[string]string{"run.sse": oneCall})
+	g := startRig(t, nil, rigOptions{top: `file: {include: ["*.sse"]}`})
+	assert.Equal(t, oneCallStory, story(g.turns(t, 1)))
+}

@@ -1,0 +1,96 @@
+package agentstreamreceiver
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/consumer/consumertest"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/statestore/storagetest"
+)
+
+func TestAPushIsAnsweredOnceThePipelineHasItAll(t *testing.T) {
+	g := startRig(t, nil, rigOptions{})
+	response := g.push(strings.Join(packed(t, "gzip", oneCall), ""), "Content-Encoding", "gzip", headerAgent, "nightly", headerConversation, "jobs")
+	events := g.events()
+	require.Equal(t, oneCallStory, story(events))
+	assert.Equal(t, events[0].RunID, response.header.Get(headerRunID))
+	assert.JSONEq(t, `{"run_id":"`+events[0].RunID+`","stop":false}`, response.text(t))
+	assert.Equal(t, event.Labels{
+		Source: event.SourcePush, Route: "push", Dialect: "aisdk", Agent: "nightly", ConversationID: "jobs", Trigger: event.TriggerInteractive,
+	}, events[0].Labels)
+}
+
+func TestAPushThatIsStillBeingWrittenIsReadAsItComes(t *testing.T) {
+	g := startRig(t, nil, rigOptions{})
+	body, write := io.Pipe()
+	go func() {
+		defer write.Close()
+		_, _ = io.WriteString(write, sse(partStep, partCall("c")))
+		assert.Eventually(t, func() bool { return len(g.events()) == 2 }, patience, time.Millisecond)
+		_, _ = io.WriteString(write, sse(partResult("c"), partStep, partText, partStop))
+	}()
+	assert.Equal(t, http.StatusOK, g.do(http.MethodPost, g.pushURL, body).status)
+	assert.Equal(t, oneCallStory, story(g.events()))
+}
+
+func TestASecondTurnIsPushedUnderItsNumber(t *testing.T) {
+	run := approvalSample(t)
+	g := startRig(t, nil, rigOptions{})
+	g.push(run.stream1, headerRunID, "r")
+	g.push(run.stream1, headerRunID, "r")
+	g.push(run.stream2, headerRunID, "r", headerTurn, "2")
+	assert.Equal(t, g.ending(t, 1).Seq, g.ending(t, 2).Seq, "a repeat has the same positions")
+	assert.Equal(t, 2, g.ending(t, 3).Turn)
+	assert.Contains(t, story(g.events()), "tool.finished call_x1 deleteFile succeeded")
+}
+
+func TestAPushThatCanNeverBeReadGets400WithTheCause(t *testing.T) {
+	g := startRig(t, nil, rigOptions{top: "max_event_size: 200"})
+	for want, c := range map[string]struct {
+		body    string
+		headers []string
+	}{
+		"it is empty":                     {},
+		"line 2: this is no stream":       {body: "\n<html>\n"},
+		"line 1: the stream is in no":     {body: sse(`{"price":1}`)},
+		"line 3: the event is larger":     {body: sse(partStep, partCall(strings.Repeat("c", 200)))},
+		"line 2: the JSON that begins":    {body: "[\n{\"type\":}]"},
+		"Runstitch-Turn needs":            {oneCall, []string{headerTurn, "2"}},
+		"Runstitch-Dialect: the name":     {oneCall, []string{headerDialect, "morse"}},
+		"the Content-Encoding is none of": {oneCall, []string{"Content-Encoding", "lzma"}},
+	} {
+		response := g.push(c.body, c.headers...)
+		assert.Equal(t, http.StatusBadRequest, response.status, want)
+		assert.Contains(t, response.text(t), want)
+	}
+}
+
+func TestOneBrokenEventOfAPushCostsOnlyItself(t *testing.T) {
+	g := startRig(t, nil, rigOptions{})
+	response := g.push(sse(partStep, `{"type":`) + oneCall)
+	assert.Equal(t, http.StatusOK, response.status)
+	assert.Contains(t, response.text(t), `"unreadable":["line 3: `)
+	assert.Equal(t, oneCallStory, story(g.events()))
+}
+
+func TestAPushThatIsNotSafeGets503(t *testing.T) {
+	refusing := startRig(t, nil, rigOptions{next: consumertest.NewErr(errors.New("the outbox is full"))})
+	response := refusing.push(oneCall)
+	assert.Equal(t, http.StatusServiceUnavailable, response.status)
+	assert.NotEmpty(t, response.header.Get("Retry-After"))
+
+	disk := storagetest.NewDisk()
+	full := startRig(t, replying(oneCall), rigOptions{top: withStorage, host: disk})
+	disk.Fail(errors.New("no space left"))
+	assert.Equal(t, http.StatusServiceUnavailable, full.push(approvalSample(t).stream1).status)
+	assert.Equal(t, oneCall, full.chat(chatRequest).text(t), "conversations go on")
+	disk.Fail(nil)
+}
