@@ -26,7 +26,7 @@ test:
 
 # One test: make e2e E2EFLAGS='-run TestCrash -v'
 e2e: build collector $(TOOLS)/jaeger node_modules
-	cd e2e && PATH="$(TOOLS):$$PATH" go test -count=1 -timeout=20m ./... $(E2EFLAGS)
+	cd e2e && PATH="$(TOOLS):$$PATH" go test -count=1 -timeout=20m -parallel=3 . $(E2EFLAGS)
 
 lint: $(TOOLS)/golangci-lint node_modules
 	set -e; for module in $(MODULES); do (cd $$module && go vet ./... && $(TOOLS)/golangci-lint run); done

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -35,7 +36,10 @@ service:
   pipelines:
     traces: {receivers: [otlp], exporters: [jaeger_storage_exporter]}
 `, grpc, http, query, FreeAddr(t)))
-	process := Start(t, exec.Command("jaeger", "--config", config), grpc, http, query)
+	cmd := exec.Command("jaeger", "--config", config)
+	// Jaeger would send traces of its own queries to port 4317, which is not the test's.
+	cmd.Env = append(os.Environ(), "OTEL_TRACES_SAMPLER=always_off", "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+grpc)
+	process := Start(t, cmd, grpc, http, query)
 	return &Jaeger{Process: process, OTLPGRPC: grpc, OTLPHTTP: http, URL: "http://" + query}
 }
 

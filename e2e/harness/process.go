@@ -40,7 +40,7 @@ func Start(t *testing.T, cmd *exec.Cmd, addrs ...string) *Process {
 		p.Kill()
 		if t.Failed() {
 			log := p.Log()
-			t.Logf("output of %s:\n%s", cmd, log[max(0, len(log)-6000):])
+			t.Logf("output of %s:\n%s", cmd, log[max(0, len(log)-3000):])
 		}
 	})
 	p.start(cmd)
