@@ -1,0 +1,50 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { convertToModelMessages, generateId, streamText, tool, toUIMessageStream, type UIMessage } from "ai";
+import { z } from "zod";
+import { scriptedModel, type Step } from "./scripted-model.ts";
+
+const tools = {
+  count_shelf: tool({
+    inputSchema: z.object({ shelf: z.number() }),
+    async execute({ shelf }, { abortSignal }) {
+      console.log(`counting shelf ${shelf}`);
+      await sleep(400, undefined, { signal: abortSignal });
+      return { shelf, items: 12 };
+    },
+  }),
+  place_order: tool({
+    inputSchema: z.object({ item: z.string() }),
+    execute: async () => ({ ok: false, error: "the supplier did not answer" }),
+  }),
+};
+
+const model = scriptedModel((request, results): Step => {
+  const call = (tool: keyof typeof tools, input: object): Step => ({ calls: [{ tool, input }] });
+  // An audit never ends by itself, and an order is reported as placed although it failed.
+  if (/audit/i.test(request)) return call("count_shelf", { shelf: results + 1 });
+  if (/order/i.test(request)) return results === 0 ? call("place_order", { item: "paper" }) : { text: "Your order is placed." };
+  return { text: "Hello. Ask me to order paper, or to audit the warehouse." };
+});
+
+/** Streams the agent's answer to a conversation, and hands the conversation with that answer to `save`. */
+export async function answer(messages: UIMessage[], abortSignal: AbortSignal, save: (messages: UIMessage[]) => void) {
+  const result = streamText({
+    model,
+    tools,
+    // An answer that a budget cut short is saved with its last call still open.
+    messages: await convertToModelMessages(messages, { ignoreIncompleteToolCalls: true }),
+    stopWhen: () => false,
+    // Runstitch can only disconnect. This signal is what stops the work.
+    abortSignal,
+    onAbort: () => console.log("aborted"),
+  });
+  return toUIMessageStream({
+    stream: result.stream,
+    originalMessages: messages,
+    // The id that ties a record to its message.
+    generateMessageId: generateId,
+    // Usage after each step lets a token budget act in mid-run.
+    messageMetadata: ({ part }) => (part.type === "finish-step" ? { usage: part.usage } : undefined),
+    onEnd: ({ messages }) => save(messages),
+  });
+}
