@@ -1,0 +1,210 @@
+package e2e
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/runstitch/runstitch/e2e/harness"
+)
+
+// halfPushed is runs that are pushed in pieces, so that a member can die between two of them.
+type halfPushed []string
+
+// fleetRuns is enough runs that each of two members all but surely gets some.
+const fleetRuns = 24
+
+func startPushedRuns(t *testing.T, pushAddr string) halfPushed {
+	t.Helper()
+	var runs halfPushed
+	for i := range fleetRuns {
+		runs = append(runs, fmt.Sprint("pushed-", i))
+	}
+	runs.push(t, pushAddr, 0, 1)
+	return runs
+}
+
+func (runs halfPushed) push(t *testing.T, pushAddr string, from, to int) {
+	t.Helper()
+	for _, id := range runs {
+		for _, piece := range loadEvents(id)[from:to] {
+			require.True(t, deliver(t, "http://"+pushAddr+"/v1/streams", piece, "Runstitch-Run-Id", id))
+		}
+	}
+}
+
+// requireNothingLost waits until the member that died has timed out its share of
+// the runs, and then requires their real endings, all their calls, and totals
+// that are right or say that they may not be.
+func (runs halfPushed) requireNothingLost(t *testing.T, restarted *example) {
+	t.Helper()
+	harness.Eventually(t, func(c *assert.CollectT) {
+		response, err := harness.Client.Get("http://" + restarted.Metrics + "/metrics")
+		require.NoError(c, err)
+		defer response.Body.Close()
+		metrics, err := io.ReadAll(response.Body)
+		require.NoError(c, err)
+		assert.Regexp(c, `(?m)^otelcol_processor_agent_run_open_runs(\{.*\})? 0$`, string(metrics))
+		assert.Regexp(c, `(?m)^otelcol_processor_agent_run_outbox_size(\{.*\})? 0$`, string(metrics))
+	})
+	split := 0
+	for _, id := range runs {
+		waitForCalls(t, restarted.Records, id, loadCalls)
+		record := restarted.Records.Wait(t, id, "completed")
+		assert.Equal(t, slices.Repeat([]string{"search succeeded"}, loadCalls), record.Outcomes(), id)
+		if len(record.Gaps) == 0 {
+			assertWholeRun(t, &record)
+			continue
+		}
+		split++
+		assert.Contains(t, record.Gaps, "missing_events", id)
+	}
+	assert.Positive(t, split, "no run moved to another member")
+	assert.Less(t, split, len(runs), "the other member's runs are not touched")
+}
+
+// withPostgres points a fleet example at a database.
+func withPostgres(cmd *exec.Cmd, dsn string) *exec.Cmd {
+	cmd.Env = append(os.Environ(), "RUNSTITCH_POSTGRES="+dsn)
+	return cmd
+}
+
+// shortIdleTimeout is a replacement that makes a processor give up on a silent run within the test.
+var shortIdleTimeout = []string{"  agent_run:\n", "  agent_run:\n    idle_timeout: 8s\n"}
+
+func TestFleetOfReplicasBehindNginx(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	agent := loadAgent(t, func(s harness.Stream, frame int) {
+		if frame == 3 {
+			select {
+			case <-release:
+			case <-s.Request.Context().Done():
+			}
+		}
+	})
+	dsn := harness.StartPostgres(t)
+	var replicas [2]*example
+	for i := range replicas {
+		replicas[i] = startExample(t, withPostgres(harness.Runstitch("serve"), dsn), "examples/fleet-replicas/replica.yaml",
+			append([]string{"http://127.0.0.1:8080", agent}, shortIdleTimeout...)...)
+	}
+	victim, survivor := replicas[0], replicas[1]
+	proxy, push := harness.FreeAddr(t), harness.FreeAddr(t)
+	config := harness.Rewrite(t, "examples/fleet-replicas/nginx.conf", "127.0.0.1:4380", proxy, "127.0.0.1:4382", push,
+		"127.0.0.1:5380", victim.Proxy, "127.0.0.1:5382", victim.Push, "127.0.0.1:6380", survivor.Proxy, "127.0.0.1:6382", survivor.Push)
+	harness.Start(t, exec.Command("nginx", "-p", t.TempDir(), "-e", "stderr", "-c", config, "-g", "daemon off;"), proxy, push)
+
+	streams := map[string]io.Reader{}
+	for i := range fleetRuns {
+		chat := fmt.Sprint("chat-", i)
+		response, err := harness.Open("http://"+proxy+"/api/chat", loadChatRequest(chat), "Runstitch-Conversation", chat)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		streams[response.Header.Get("Runstitch-Run-Id")] = response.Body
+	}
+	for id := range streams {
+		harness.Eventually(t, func(c *assert.CollectT) {
+			record, err := survivor.Records.Get(id)
+			require.NoError(c, err)
+			assert.Equal(c, []string{"search succeeded"}, record.Outcomes())
+		})
+	}
+	// Acknowledging these also puts the proxy's earlier state on disk.
+	pushed := startPushedRuns(t, push)
+
+	victim.Kill()
+	close(release)
+	var cut []string
+	for id, stream := range streams {
+		if _, err := io.ReadAll(stream); err != nil {
+			cut = append(cut, id)
+		} else {
+			requireWholeRuns(t, survivor.Records, id)
+		}
+	}
+	assert.NotEmpty(t, cut)
+	assert.Less(t, len(cut), len(streams))
+	pushed.push(t, push, 1, loadCalls)
+	for i := range fleetRuns {
+		requireWholeRuns(t, survivor.Records, proxyWholeRun(t, "http://"+proxy, "Runstitch-Conversation", fmt.Sprint("chat-", i)))
+	}
+
+	victim.Restart()
+	for _, id := range cut {
+		record := survivor.Records.Wait(t, id, "interrupted")
+		assert.Equal(t, "collector_restarted", record.Reason)
+		assert.Equal(t, []string{"search succeeded"}, record.Outcomes())
+	}
+	pushed.requireNothingLost(t, victim)
+}
+
+func TestFleetAroundKafka(t *testing.T) {
+	t.Parallel()
+	broker := harness.FreeAddr(t)
+	port, err := strconv.Atoi(harness.Port(t, broker))
+	require.NoError(t, err)
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.Ports(port), kfake.SeedTopics(4, "agent_events"))
+	require.NoError(t, err)
+	t.Cleanup(cluster.Close)
+	dsn, jaeger, agent := harness.StartPostgres(t), harness.StartJaeger(t), loadAgent(t, nil)
+
+	var receivers, processors [2]*example
+	for i := range 2 {
+		receivers[i] = startExample(t, harness.Collector(), "examples/fleet-kafka/receiver.yaml",
+			"127.0.0.1:9092", broker, "http://127.0.0.1:8080", agent)
+		processors[i] = startExample(t, withPostgres(harness.Collector(), dsn), "examples/fleet-kafka/processor.yaml",
+			append([]string{"127.0.0.1:9092", broker, "127.0.0.1:4317", jaeger.OTLPGRPC}, shortIdleTimeout...)...)
+	}
+	waitUntilBothHavePartitions(t, broker)
+	victim, survivor := processors[0], processors[1]
+
+	proxied := proxyWholeRun(t, "http://"+receivers[0].Proxy)
+	pushed := startPushedRuns(t, receivers[0].Push)
+	for _, id := range pushed {
+		waitForCalls(t, survivor.Records, id, 1)
+	}
+
+	// A member of each tier dies, the receiver with events that it has only just acknowledged.
+	victim.Kill()
+	pushed.push(t, receivers[0].Push, 1, 2)
+	receivers[0].Kill()
+	pushed.push(t, receivers[1].Push, 2, loadCalls)
+	receivers[0].Restart()
+	for _, id := range pushed {
+		survivor.Records.Wait(t, id, "completed")
+	}
+
+	victim.Restart()
+	pushed.requireNothingLost(t, victim)
+	requireWholeRuns(t, survivor.Records, proxied)
+	requireWholeTraces(t, jaeger, proxied)
+}
+
+func waitUntilBothHavePartitions(t *testing.T, broker string) {
+	t.Helper()
+	admin, err := kadm.NewOptClient(kgo.SeedBrokers(broker))
+	require.NoError(t, err)
+	defer admin.Close()
+	harness.Eventually(t, func(c *assert.CollectT) {
+		groups, err := admin.DescribeGroups(t.Context(), "runstitch")
+		require.NoError(c, err)
+		require.Len(c, groups["runstitch"].Members, 2)
+		for _, member := range groups["runstitch"].Members {
+			assigned, ok := member.Assigned.AsConsumer()
+			require.True(c, ok)
+			require.Len(c, assigned.Topics, 1)
+			assert.Len(c, assigned.Topics[0].Partitions, 2)
+		}
+	})
+}
