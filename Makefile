@@ -35,8 +35,12 @@ lint: $(TOOLS)/golangci-lint node_modules
 generate: $(TOOLS)/mdatagen
 	PATH="$(TOOLS):$$PATH" go generate ./...
 
-bench: build collector
+# One benchmark: make bench BENCHFLAGS='-run proxy -count 1'
+bench: build .build/peer/otelcol-peer
 	cd bench && go run . $(BENCHFLAGS)
+
+.build/peer/otelcol-peer: bench/peer.yaml $(TOOLS)/builder
+	$(TOOLS)/builder --config $<
 
 dist:
 	tools/dist.sh '$(VERSION)' '$(LDFLAGS)'

@@ -1,0 +1,103 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+const (
+	callsMetric = "otelcol_processor_agent_run_calls"
+	runsMetric  = "otelcol_processor_agent_run_runs"
+)
+
+// pushCPU returns the CPU seconds that it takes to stitch so many pushed runs.
+func pushCPU(s script, runs int) float64 {
+	p, body := startPushCollector(), s.String()
+	defer p.stop()
+	return p.cpu(func() {
+		inParallel(runs, func(int) {
+			answer := fetch(http.MethodPost, "http://"+p.addr+"/v1/streams", strings.NewReader(body))
+			expect("an event was unreadable", bytes.Contains(answer, []byte("unreadable")), false)
+		})
+		p.awaitMetric(callsMetric, runs*s.calls)
+		p.awaitMetric(runsMetric, runs)
+	})
+}
+
+// jsonLines is a script for tools that read no SSE.
+func jsonLines(s script) string {
+	return strings.NewReplacer("data: [DONE]\n\n", "", "data: ", "", "\n\n", "\n").Replace(s.String())
+}
+
+func pushedEvents() {
+	const runs = 3000
+	s := aisdk.usual(1000)
+	lines := jsonLines(s)
+	events := runs * strings.Count(lines, "\n")
+	compare([]string{"k events/CPU s"},
+		contender{"tcp_log with json_parser", func() []float64 {
+			p := startCollector(*stock, "receivers: {tcp_log: {listen_address: ADDR, operators: [{type: json_parser}]}}", "logs", "tcp_log", "")
+			defer p.stop()
+			return []float64{float64(events) / 1000 / p.cpu(func() {
+				conn := must(dial(p.addr))
+				for range runs {
+					must(io.WriteString(conn, lines))
+				}
+				check(conn.Close())
+				p.awaitMetric("otelcol_receiver_accepted_log_records", events)
+			})}
+		}},
+		contender{"agent_stream and agent_run", func() []float64 { return []float64{float64(events) / 1000 / pushCPU(s, runs)} }})
+}
+
+func everyDialect() {
+	const runs = 1500
+	var contenders []contender
+	for _, d := range dialects {
+		s := d.usual(1000)
+		contenders = append(contenders, contender{d.name, func() []float64 {
+			return []float64{pushCPU(s, runs) * 1e9 / float64(runs*len(s.String()))}
+		}})
+	}
+	compare([]string{"ns CPU/byte"}, contenders...)
+}
+
+func readCapture() {
+	const captureBytes = 1 << 30
+	s := aisdk.usual(1000)
+	runs := captureBytes / len(s.String())
+	timed := func(name, run string, wantLines int, program string, args ...string) contender {
+		path := filepath.Join(must(os.MkdirTemp(scratch, "")), "capture")
+		file := must(os.Create(path))
+		for range runs {
+			must(file.WriteString(run))
+		}
+		check(file.Close())
+		return contender{name, func() []float64 {
+			cmd := exec.CommandContext(context.Background(), program, append(args, path)...)
+			output := bufio.NewScanner(must(cmd.StdoutPipe()))
+			output.Buffer(nil, 1<<24)
+			check(cmd.Start())
+			lines := 0
+			for output.Scan() {
+				lines++
+			}
+			check(cmd.Wait())
+			expect("lines of output", lines, wantLines)
+			usage, _ := cmd.ProcessState.SysUsage().(*syscall.Rusage)
+			return []float64{captureBytes / (1 << 20) / (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), float64(usage.Maxrss) / 1024}
+		}}
+	}
+	lines := jsonLines(s)
+	compare([]string{"MiB/CPU s", "MiB peak"},
+		timed("jq -c .type", lines, runs*strings.Count(lines, "\n"), "jq", "-c", ".type"),
+		timed("runstitch read --json", s.String(), runs, *runstitch, "read", "--json"))
+}
