@@ -43,7 +43,7 @@ func defaultConfig() component.Config {
 		HTTP:        configoptional.Some(HTTPConfig{Server: server}),
 		Timeout:     exporterhelper.TimeoutConfig{Timeout: 30 * time.Second},
 		Retry:       retry,
-		Queue:       configoptional.Default(exporterhelper.NewDefaultQueueConfig()),
+		Queue:       metadata.NewDefaultSendingQueueConfig(),
 	}
 }
 

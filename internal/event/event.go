@@ -64,6 +64,8 @@ type Event struct {
 	// StartedAt is when the finished thing began: for a call, when it passed
 	// the gate, and zero if it never did.
 	StartedAt time.Time `json:"started_at,omitzero"`
+	// StartSeen says that a finished call's start was observed, and not inferred.
+	StartSeen bool `json:"-"`
 	// DurationMS is the producer's own figure if it gave one, else ours.
 	DurationMS *int64 `json:"duration_ms,omitzero"`
 

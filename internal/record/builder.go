@@ -24,6 +24,8 @@ type Builder struct {
 	lastTime  Time
 	lastTurn  int
 	gaps      []event.Gap
+	// hints are the labels that spans carry before there is an ending.
+	hints event.Labels
 
 	tasks     map[string]*Task
 	tools     map[string]*Tool
@@ -74,6 +76,7 @@ func (b *Builder) see(f *Fact) {
 	b.firstTime = earliest(earliest(b.firstTime, TimeOf(f.Time)), earliest(TimeOf(f.StartedAt), TimeOf(f.RequestedAt)))
 	b.lastTime = max(b.lastTime, TimeOf(f.Time))
 	b.lastTurn = max(b.lastTurn, f.Turn, 1)
+	b.hints.Agent, b.hints.ConversationID = max(b.hints.Agent, f.Agent), max(b.hints.ConversationID, f.ConversationID)
 	for _, gap := range f.Gaps {
 		b.AddGap(gap)
 	}
@@ -134,7 +137,7 @@ func (b *Builder) addTask(f *Fact) {
 func (b *Builder) addTool(f *Fact) {
 	tool := &Tool{
 		ID: f.CallID, Name: b.shared(f.ToolName), Task: b.shared(f.TaskID), Worker: b.shared(f.WorkerID),
-		Outcome: event.Outcome(b.shared(string(f.Outcome))), ErrorType: b.shared(f.ErrorType), Bookkeeping: f.Bookkeeping,
+		Outcome: event.Outcome(b.shared(string(f.Outcome))), ErrorType: b.shared(f.ErrorType), Bookkeeping: f.Bookkeeping, sawStart: f.SawStart,
 		RequestedAt: TimeOf(f.RequestedAt), Interval: intervalOf(f), ArgumentsBytes: f.ArgumentsBytes, ResultBytes: f.ResultBytes,
 		Arguments: keep(b, f.Arguments), Result: keep(b, f.Result), Error: keep(b, f.Error),
 	}
@@ -143,7 +146,8 @@ func (b *Builder) addTool(f *Fact) {
 	case f.Type == event.TypeToolRequested:
 		tool.Outcome, tool.RequestedAt, tool.Interval, weight = event.OutcomeRunning, TimeOf(f.Time), Interval{}, rankOpened
 	case f.Type == event.TypeToolStarted:
-		tool.Outcome, tool.Interval, weight = event.OutcomeRunning, Interval{StartedAt: TimeOf(f.Time)}, rankOpened
+		tool.Outcome, tool.Interval, weight = event.OutcomeRunning, Interval{StartedAt: cmp.Or(tool.StartedAt, TimeOf(f.Time))}, rankOpened
+		tool.sawStart = f.evidence() == event.EvidenceObserved
 	case f.Outcome == event.OutcomeWaiting:
 		tool.Interval, weight = Interval{StartedAt: tool.StartedAt}, rankWaiting
 	case f.IsCloseOut || f.Outcome == event.OutcomeUnknown:

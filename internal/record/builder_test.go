@@ -45,7 +45,7 @@ func lines(r *record.Record) (all []string) {
 	return all
 }
 
-func newRun() *recordtest.Run  { return recordtest.NewRun("", "r", recordtest.Epoch) }
+func newRun() *recordtest.Run { return recordtest.NewRun("", "r", recordtest.Epoch) }
 func eventful() []ptrace.Span { return recordtest.Eventful("", "r", recordtest.Epoch).Spans }
 
 func TestARunOfTwoTurnsReadsInOrder(t *testing.T) {

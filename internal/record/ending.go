@@ -147,7 +147,11 @@ func (b *Builder) Record(patience Patience) *Record {
 	return r
 }
 
-func (b *Builder) labels() (labels event.Labels) {
+func (b *Builder) labels() event.Labels {
+	var labels event.Labels
+	if b.lastEnding() == nil {
+		labels = b.hints
+	}
 	for _, number := range slices.Sorted(maps.Keys(b.turns)) {
 		for _, e := range b.turns[number].endings {
 			if e != nil {

@@ -81,9 +81,6 @@ func (t *Timeline) addTool(index int, tool *Tool, gate *Approval) position {
 	}
 	if tool.StartedAt.Known() {
 		t.add(tool.StartedAt, s.position, phaseToolStarted, index)
-		// A start at the very time of another of the call's events was derived from it.
-		t.moments[len(t.moments)-1].inferred = tool.StartedAt == tool.RequestedAt || tool.StartedAt == tool.EndedAt ||
-			(gate != nil && tool.StartedAt == gate.EndedAt)
 	}
 	if s.rank != rankOpened {
 		t.add(s.time, s.position, phaseToolFinished, index)

@@ -115,7 +115,8 @@ type Tool struct {
 	Outcome     event.Outcome `json:"outcome"`
 	ErrorType   Text          `json:"error_type"`
 	Bookkeeping bool          `json:"bookkeeping"`
-	RequestedAt Time          `json:"requested_at"`
+	sawStart    bool
+	RequestedAt Time `json:"requested_at"`
 	Interval
 	ArgumentsBytes *int64        `json:"arguments_bytes"`
 	ResultBytes    *int64        `json:"result_bytes"`

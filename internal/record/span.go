@@ -29,6 +29,7 @@ type Fact struct {
 	event.Event
 	IsCloseOut bool `json:"close_out,omitzero"`
 	IsUntimed  bool `json:"untimed,omitzero"`
+	SawStart   bool `json:"start_seen,omitzero"`
 }
 
 // Spans yields the finished spans of runs, and skips all others. The Span is
@@ -85,7 +86,7 @@ func (s *Span) from(span ptrace.Span) bool {
 
 func (f *Fact) read(attrs pcommon.Map, at pcommon.Timestamp) bool {
 	ok := spanform.ReadEvent(attrs, at, &f.Event)
-	f.IsCloseOut, f.IsUntimed = f.CloseOut, f.Untimed
+	f.IsCloseOut, f.IsUntimed, f.SawStart = f.CloseOut, f.Untimed, f.StartSeen
 	return ok
 }
 
@@ -94,6 +95,7 @@ func (s *Span) restrict(span ptrace.Span, policy content.Policy) {
 	if s.Error == "" && span.Status().Code() == ptrace.StatusCodeError {
 		s.Error = span.Status().Message()
 	}
+	s.SawStart = true // The producer timed the span itself.
 	s.Fact.restrict(policy)
 	for i := range s.Notes {
 		s.Notes[i].restrict(policy)

@@ -57,7 +57,6 @@ type moment struct {
 	position position
 	index    int32 // in the list that the phase names
 	phase    phase
-	inferred bool // for phaseToolStarted
 }
 
 // Len is the number of entries.
@@ -148,10 +147,10 @@ func (t *Tool) entry(m moment) Entry {
 	switch {
 	case m.phase == phaseToolFinished:
 		e.Type, e.Evidence, e.Outcome, e.DurationMS, e.Error = event.TypeToolFinished, t.standing.evidence(), t.Outcome, t.DurationMS, t.Error
-	case m.inferred:
-		e.Type, e.Evidence = event.TypeToolStarted, event.EvidenceInferred
-	case m.phase == phaseToolStarted:
+	case m.phase == phaseToolStarted && t.sawStart:
 		e.Type = event.TypeToolStarted
+	case m.phase == phaseToolStarted:
+		e.Type, e.Evidence = event.TypeToolStarted, event.EvidenceInferred
 	}
 	return entryOf(&e)
 }

@@ -52,6 +52,7 @@ var eventTable = newTable(
 	only(func(e *ev) bool { return e.CheckID == "" }, text(KeyCallOutcome, func(e *ev) *event.Outcome { return &e.Outcome })),
 	optional("runstitch.call.arguments_bytes", func(e *ev) **int64 { return &e.ArgumentsBytes }),
 	optional("runstitch.call.result_bytes", func(e *ev) **int64 { return &e.ResultBytes }),
+	flag("runstitch.call.start_seen", func(e *ev) *bool { return &e.StartSeen }),
 	instant("runstitch.call.requested_at", func(e *ev) *time.Time { return &e.RequestedAt }),
 
 	text("runstitch.approval.id", func(e *ev) *string { return &e.ApprovalID }),

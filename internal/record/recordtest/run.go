@@ -81,7 +81,8 @@ func (r *Run) Call(tool string, outcome event.Outcome) *Run {
 	id := "call_" + strconv.FormatInt(r.calls, 10)
 	r.Finish(event.Event{
 		Type: event.TypeToolFinished, Evidence: event.EvidenceObserved, CallID: id, ProviderCallID: id, ToolName: tool, Outcome: outcome,
-		RequestedAt: r.Tick(), StartedAt: r.Tick(), DurationMS: new(int64(400)), ArgumentsBytes: new(int64(30)), ResultBytes: new(200 + r.calls),
+		RequestedAt: r.Tick(), StartedAt: r.Tick(), StartSeen: true, DurationMS: new(int64(400)),
+		ArgumentsBytes: new(int64(30)), ResultBytes: new(200 + r.calls),
 	})
 	return r
 }

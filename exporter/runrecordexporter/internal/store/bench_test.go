@@ -135,7 +135,9 @@ func vary(ending *record.Span, n int) {
 
 func scattered(n int) string { return fmt.Sprintf("%x", ids.Trace("", strconv.Itoa(n))) }
 
-func nthKey(n int) record.Key { return record.Key{Tenant: fmt.Sprint("tenant", n/5%100), ID: scattered(n)} }
+func nthKey(n int) record.Key {
+	return record.Key{Tenant: fmt.Sprint("tenant", n/5%100), ID: scattered(n)}
+}
 
 // BenchmarkRead reports the 99th percentile of each kind of read, while 1,000 runs
 // a second are written. Try it with: -bench Read -benchtime 300x -runs 1000000.
@@ -226,7 +228,9 @@ func reads(reader record.Reader) []read {
 		list("message", func(n int) query { return query{Message: scattered(-n)} }),
 		list("tool", func(n int) query { return query{Tool: fmt.Sprint("tool_", n%51)} }),
 		list("budget status", func(int) query { return query{BudgetStatus: event.BudgetExhausted} }),
-		list("time range", func(n int) query { return query{To: epoch.Add(-time.Duration(n%720) * time.Hour), From: epoch.AddDate(0, -1, 0)} }),
+		list("time range", func(n int) query {
+			return query{To: epoch.Add(-time.Duration(n%720) * time.Hour), From: epoch.AddDate(0, -1, 0)}
+		}),
 		list("tenant, state and tool", func(n int) query {
 			return query{Tenant: nthKey(n).Tenant, States: []event.State{event.StateFailed}, Tool: fmt.Sprint("tool_", n%51)}
 		}),

@@ -66,11 +66,15 @@ func writeSome(t *testing.T, s *store.Store, random *rand.Rand) map[string]trait
 	return runs
 }
 
-func sometimes[T any](random *rand.Rand, value T) (zero T) { return pick(random, value, zero, zero, zero, zero) }
+func sometimes[T any](random *rand.Rand, value T) (zero T) {
+	return pick(random, value, zero, zero, zero, zero)
+}
 
 func fits[T comparable](want, got T) bool { return want == *new(T) || want == got }
 
-func within(start, from, to time.Time) bool { return !start.Before(from) && (to.IsZero() || start.Before(to)) }
+func within(start, from, to time.Time) bool {
+	return !start.Before(from) && (to.IsZero() || start.Before(to))
+}
 
 func TestAnyFiltersAndPagesGiveJustTheRunsThatMatch(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db *storetest.Database) {

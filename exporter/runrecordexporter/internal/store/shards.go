@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/s2"
-
 )
 
 var (

@@ -55,6 +55,7 @@ type Call struct {
 	// It is zero while the arguments are incomplete.
 	ReadyAt   time.Time `json:"ready_at,omitzero"`
 	StartedAt time.Time `json:"started_at,omitzero"`
+	StartSeen bool      `json:"start_seen,omitzero"`
 
 	Arguments      event.Payload `json:"arguments,omitzero"`
 	ArgumentsBytes *int64        `json:"arguments_bytes,omitzero"`
@@ -171,7 +172,7 @@ func (t *Turn) start(c *Call, evidence event.Evidence, at time.Time) {
 	if !c.StartedAt.IsZero() {
 		return
 	}
-	c.StartedAt, c.ReadyAt = at, cmp.Or(c.ReadyAt, at)
+	c.StartedAt, c.StartSeen, c.ReadyAt = at, evidence == event.EvidenceObserved, cmp.Or(c.ReadyAt, at)
 	e := t.callEvent(event.TypeToolStarted, evidence, c)
 	e.StartedAt = at
 	t.emit(e)
@@ -229,7 +230,7 @@ func (t *Turn) closeOut(c *Call, outcome event.Outcome) {
 func (t *Turn) finishEvent(c *Call, outcome event.Outcome, evidence event.Evidence) *event.Event {
 	e := t.callEvent(event.TypeToolFinished, evidence, c)
 	e.Outcome, e.ProviderCallID, e.RequestedAt, e.StartedAt = outcome, c.ProviderID, c.RequestedAt, c.StartedAt
-	e.ArgumentsHash, e.ArgumentsBytes = c.ArgumentsHash, c.ArgumentsBytes
+	e.ArgumentsHash, e.ArgumentsBytes, e.StartSeen = c.ArgumentsHash, c.ArgumentsBytes, c.StartSeen
 	if outcome != event.OutcomeWaiting {
 		c.Outcome, c.Arguments, c.early = outcome, "", nil
 		t.calls.close(c.ProviderID, c)
