@@ -287,7 +287,7 @@ func (r *run) overTime() bool {
 
 // judge announces crossings, and if the run is going on, stops it at an overrun.
 func (g *Engine) judge(r *run, t *turnRow, when instant, goesOn bool) {
-	where := place{turn: t.key, seq: t.value.lastSeq, time: when, parent: r.turnSpan(t)}
+	where := place{turn: t.key, seq: t.value.lastSeq, time: when, parent: r.turnSpan(t), closing: !goesOn}
 	g.checkBudgets(&r.ledger, where, r.untimed, func(notice *event.Event) {
 		for _, open := range r.openTurns {
 			if open.value.handle != nil {

@@ -151,6 +151,8 @@ type place struct {
 	seq    int64
 	time   instant
 	parent [8]byte
+	// closing says that the run spends nothing more here, so a crossing stops nothing.
+	closing bool
 }
 
 // checkBudgets exports a span for each new crossing, and passes its event to notify.
@@ -174,7 +176,7 @@ func (g *Engine) checkBudgets(l *ledger, where place, untimed bool, notify func(
 		tally(g.stats.Crossings, Crossing{name, next.status})
 		e := &event.Event{
 			Type: kind, Time: where.time.time(), Turn: where.turn, Seq: where.seq, Untimed: untimed,
-			Evidence: event.EvidenceObserved, Budget: new(g.standing(l, name, limit)),
+			Evidence: event.EvidenceObserved, Budget: new(g.standing(l, name, limit)), Spend: event.Spend{Closing: where.closing},
 			Labels: event.Labels{Source: l.labels.Source, Route: l.labels.Route, Agent: l.labels.Agent, Trigger: l.labels.Trigger},
 		}
 		g.export(l, e, string(kind), l.spanID(ids.Kind(kind), string(name)+strconv.FormatInt(limit, 10)), where.parent)
