@@ -119,7 +119,7 @@ func read(cmd *cobra.Command, options replay.Options, asJSON bool) error {
 			if printed {
 				out.Separator()
 			}
-			printed, err = true, out.Record(run.Record, run.StopAt)
+			printed, err = true, out.Record(run.Record, run.Stop)
 		})
 		return err
 	})

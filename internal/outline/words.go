@@ -1,6 +1,7 @@
 package outline
 
 import (
+	"iter"
 	"strconv"
 	"strings"
 
@@ -79,6 +80,26 @@ func StatusOf(entry record.Entry) Status {
 		return Status(event.DecisionPending)
 	default:
 		return Status(entry.Status)
+	}
+}
+
+// Entries yields a timeline for reading. A call that started right after it was
+// asked for gets one line for the two: the start, unless that is only inferred.
+func Entries(timeline record.Timeline) iter.Seq2[int, record.Entry] {
+	return func(yield func(int, record.Entry) bool) {
+		for i := 0; i < timeline.Len(); i++ {
+			place, entry := i, timeline.At(i)
+			if entry.Type == event.TypeToolRequested && i+1 < timeline.Len() {
+				if next := timeline.At(i + 1); next.Type == event.TypeToolStarted && next.Tool == entry.Tool {
+					if i++; next.Evidence == event.EvidenceObserved {
+						place, entry = i, next
+					}
+				}
+			}
+			if !yield(place, entry) {
+				return
+			}
+		}
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/pdata/pcommon"
-	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/collector/processor"
 	"go.opentelemetry.io/collector/receiver"
 	metricnoop "go.opentelemetry.io/otel/metric/noop"
@@ -57,37 +56,30 @@ func Read(ctx context.Context, options Options, use func(Run) error) error {
 	}
 	defer backend.shutdown(ctx)
 
-	reading, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
+	reading, abort := context.WithCancel(ctx)
+	defer abort()
+	spans := newHandover()
+	stitcher, err := startProcessor(ctx, options.Build, processorConfig, spans)
+	if err != nil {
+		return err
+	}
+	var readErr error
+	go func() {
+		settings := receiver.Settings{ID: component.NewID(agentstreamreceiver.NewFactory().Type()), TelemetrySettings: silence(), BuildInfo: options.Build}
+		readErr = agentstreamreceiver.ReadFiles(reading, settings, receiverConfig, stitcher, options.Hooks)
+		spans.closeAfter(reading, func() { readErr = errors.Join(readErr, stitcher.Shutdown(ctx)) })
+	}()
 	runs := newRuns(use)
-	// The sink never refuses, since the processor would try again for ever.
-	sink, err := consumer.NewTraces(func(_ context.Context, traces ptrace.Traces) error {
-		if reading.Err() != nil {
-			return nil
+	for traces := range spans.batches {
+		// An error does not wait for the reader, which may be blocked on standard input.
+		if err := backend.send(ctx, traces); err != nil {
+			return err
 		}
-		err := backend.send(reading, traces)
-		if err == nil {
-			err = runs.add(traces)
+		if err := runs.add(traces); err != nil {
+			return err
 		}
-		if err != nil {
-			abort(err)
-		}
-		return nil
-	})
-	if err != nil {
-		return err
 	}
-	stitcher, err := startProcessor(ctx, options.Build, processorConfig, sink)
-	if err != nil {
-		return err
-	}
-	settings := receiver.Settings{ID: component.NewID(agentstreamreceiver.NewFactory().Type()), TelemetrySettings: silence(), BuildInfo: options.Build}
-	readErr := agentstreamreceiver.ReadFiles(reading, settings, receiverConfig, stitcher, options.Hooks)
-	flushErr := stitcher.Shutdown(ctx)
-	if reading.Err() != nil {
-		return context.Cause(reading)
-	}
-	return errors.Join(readErr, flushErr, runs.finish())
+	return errors.Join(readErr, runs.finish())
 }
 
 func (o Options) configs() (*agentstreamreceiver.Config, component.Config, error) {
@@ -104,7 +96,12 @@ func (o Options) configs() (*agentstreamreceiver.Config, component.Config, error
 	}
 	limits := collector.Limits(o.Budget)
 	limits["action"] = "report"
-	processorConfig, err := configure(agentrunprocessor.NewFactory(), map[string]any{"budgets": map[string]any{"default": limits}})
+	processorConfig, err := configure(agentrunprocessor.NewFactory(), map[string]any{
+		"budgets": map[string]any{"default": limits},
+		// A pipe that is silent has not ended, and nothing comes late from a file.
+		"idle_timeout": "8760h",
+		"limits":       map[string]any{"remembered_mib": 1},
+	})
 	return receiverConfig.(*agentstreamreceiver.Config), processorConfig, err
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
+	"github.com/runstitch/runstitch/cmd/runstitch/internal/terminal"
 	"github.com/runstitch/runstitch/internal/content"
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/record"
@@ -18,8 +19,8 @@ const maxContentBytes = 4 << 20
 // Run is a record, and what its budgets would have done to a live run.
 type Run struct {
 	*record.Record
-	// StopAt is the budget at which the proxy would have stopped the run.
-	StopAt *event.Budget
+	// Stop is nil if no budget would have stopped the run.
+	Stop *terminal.Stop
 }
 
 // runs builds records, and forgets each one once it is handed out.
@@ -32,7 +33,8 @@ type runs struct {
 type openRun struct {
 	builder *record.Builder
 	place   int
-	stopAt  *event.Budget
+	// overruns are the run's budget.exhausted events.
+	overruns []event.Event
 }
 
 func newRuns(use func(Run) error) *runs {
@@ -49,9 +51,8 @@ func (r *runs) add(traces ptrace.Traces) error {
 			r.open[key] = run
 		}
 		run.builder.Add(span)
-		// Usage that comes with a turn's ending exhausts a budget, but stops nothing.
-		if span.Type == event.TypeBudgetExhausted && !span.Closing && run.stopAt == nil {
-			run.stopAt = span.Budget
+		if span.Type == event.TypeBudgetExhausted && span.Budget != nil {
+			run.overruns = append(run.overruns, span.Event)
 		}
 		if run.builder.Complete() {
 			delete(r.open, key)
@@ -74,5 +75,31 @@ func (r *runs) finish() error {
 }
 
 func (r *runs) handOut(run *openRun) error {
-	return r.use(Run{Record: run.builder.Record(record.AwaitEnding), StopAt: run.stopAt})
+	built := run.builder.Record(record.AwaitEnding)
+	return r.use(Run{Record: built, Stop: findStop(built.Timeline, run.overruns)})
+}
+
+// findStop returns the place of the first overrun that the proxy would act on.
+// One that comes with a turn's ending stops nothing, but refuses the next turn.
+func findStop(timeline record.Timeline, overruns []event.Event) *terminal.Stop {
+	if len(overruns) == 0 {
+		return nil
+	}
+	var spent event.BudgetName
+	for i := range timeline.Len() {
+		entry := timeline.At(i)
+		if entry.Type == event.TypeRunStarted && spent != "" {
+			return &terminal.Stop{Budget: spent, Entry: i}
+		}
+		for j := range overruns {
+			switch overrun := &overruns[j]; {
+			case entry.Type != overrun.Type || entry.Line != overrun.Line():
+			case overrun.Closing:
+				spent = overrun.Budget.Name
+			default:
+				return &terminal.Stop{Budget: overrun.Budget.Name, Entry: i + 1}
+			}
+		}
+	}
+	return nil
 }

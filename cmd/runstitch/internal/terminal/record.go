@@ -19,16 +19,23 @@ const (
 	maxDepth = 24
 )
 
-// Record writes the verdict, the tree of work, the usage and the timeline. With
-// stopAt, the timeline marks where that budget would have stopped a live run.
-func (p *Printer) Record(r *record.Record, stopAt *event.Budget) error {
+// Stop is where a budget would have stopped a saved run, had it been live.
+type Stop struct {
+	Budget event.BudgetName
+	// Entry is the first of the timeline that would not have happened.
+	Entry int
+}
+
+// Record writes the verdict, the tree of work, the usage and the timeline. The stop
+// may be nil.
+func (p *Printer) Record(r *record.Record, stop *Stop) error {
 	p.verdict(r)
-	if stopAt != nil {
-		p.line(magenta, "▲ Behind the proxy, the "+string(stopAt.Name)+" budget would have stopped this run. The timeline shows where.")
+	if stop != nil {
+		p.line(magenta, "▲ Behind the proxy, the "+string(stop.Budget)+" budget would have stopped this run. The timeline shows where.")
 	}
 	p.tree(outline.Steps(r))
 	p.usage(r)
-	p.timeline(r, stopAt)
+	p.timeline(r, stop)
 	return p.out.Flush()
 }
 
@@ -155,10 +162,14 @@ func (p *Printer) usage(r *record.Record) {
 	}
 }
 
-func (p *Printer) timeline(r *record.Record, stopAt *event.Budget) {
+func (p *Printer) timeline(r *record.Record, stop *Stop) {
 	p.heading("Timeline")
 	stopped := false
-	for entry := range r.Timeline.All() {
+	for place, entry := range outline.Entries(r.Timeline) {
+		if stop != nil && !stopped && place >= stop.Entry {
+			stopped = true
+			p.line(magenta, "  ▲ ───── the proxy would have stopped the run here ─────")
+		}
 		if offset := outline.Offset(r.StartedAt, entry.Time); offset != "" {
 			p.put(faint, padLeft(offset, durationWidth))
 		}
@@ -174,9 +185,5 @@ func (p *Printer) timeline(r *record.Record, stopAt *event.Budget) {
 		}
 		p.put(evidenceStyle, "  "+padRight(string(entry.Evidence), evidenceWidth))
 		p.line(lineStyle, "  "+entry.Line)
-		if stopAt != nil && !stopped && entry.Type == event.TypeBudgetExhausted && entry.Line == stopAt.Explanation {
-			stopped = true
-			p.line(magenta, "  ▲ ───── the proxy would have stopped the run here ─────")
-		}
 	}
 }

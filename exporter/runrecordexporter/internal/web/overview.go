@@ -18,6 +18,8 @@ const (
 	// A chart's columns are never too faint to see, nor closer than their gap.
 	lowestColumn = 0.08
 	columnFill   = 0.84
+	// A stray run does not fill a chart's height.
+	leastScale = 4
 )
 
 type overviewPage struct {
@@ -98,7 +100,7 @@ func (p *overviewPage) chart(totals *record.Totals, from, to time.Time) {
 		}
 		for _, bucket := range totals.Buckets {
 			if runs := bucket.States[state]; runs > 0 {
-				height := max(ratio(runs, row.Peak), lowestColumn)
+				height := max(ratio(runs, max(row.Peak, leastScale)), lowestColumn)
 				row.Columns = append(row.Columns, column{
 					bar: bar{X: percent(ratio(int64(bucket.Start-p.Start), int64(p.End-p.Start))), Width: percent(width * columnFill)},
 					Y:   percent(1 - height), Height: percent(height), Start: bucket.Start, Runs: runs,
@@ -112,7 +114,9 @@ func (p *overviewPage) chart(totals *record.Totals, from, to time.Time) {
 // rank lists the tools with the highest scores above 0.
 func rank(tools []record.ToolTotals, score func(record.ToolTotals) int64) (rows []toolRow) {
 	ranked := slices.DeleteFunc(slices.Clone(tools), func(t record.ToolTotals) bool { return score(t) == 0 })
-	slices.SortStableFunc(ranked, func(a, b record.ToolTotals) int { return cmp.Compare(score(b), score(a)) })
+	slices.SortStableFunc(ranked, func(a, b record.ToolTotals) int {
+		return cmp.Or(cmp.Compare(score(b), score(a)), cmp.Compare(a.Calls, b.Calls))
+	})
 	for _, tool := range ranked[:min(len(ranked), rankedTools)] {
 		rows = append(rows, toolRow{ToolTotals: tool, Share: 100 * ratio(tool.Failed, tool.Calls), Width: percent(ratio(score(tool), score(ranked[0])))})
 	}

@@ -27,6 +27,8 @@ type runPage struct {
 	// Verdict is the summary's first sentence, and Account the rest.
 	Verdict, Account string
 	TraceLink        string
+	// Reply is the agent's last word, to set beside the verdict, if content was kept.
+	Reply string
 
 	// OpenSteps are the calls and approvals of a run in flight that are not over.
 	OpenSteps []outline.Step
@@ -53,6 +55,7 @@ func (s site) run(r *http.Request) (page, error) {
 	if s.traceURL != "" && run.TraceID != "" {
 		body.TraceLink = strings.ReplaceAll(s.traceURL, "{trace_id}", string(run.TraceID))
 	}
+	body.Reply = lastReply(run.Timeline)
 	steps := outline.Steps(run)
 	if run.Open() {
 		open := openSteps(steps)
@@ -68,6 +71,15 @@ func (s site) run(r *http.Request) (page, error) {
 
 	title := outline.Status(run.State).Label() + " · " + string(cmp.Or(run.Agent, record.Text(run.ID)))
 	return page{Template: "run.html", Title: title, Live: run.Open(), Body: body}, nil
+}
+
+func lastReply(timeline record.Timeline) string {
+	for i := timeline.Len() - 1; i >= 0; i-- {
+		if entry := timeline.At(i); entry.Type == event.TypeReply {
+			return entry.Text
+		}
+	}
+	return ""
 }
 
 // openSteps lists pending approvals, then the calls that are open for another reason.
@@ -104,9 +116,9 @@ func needingAttention(steps []outline.Step) (kept []outline.Step) {
 
 func timelinePart(timeline record.Timeline, values url.Values, attention bool) ([]record.Entry, pager) {
 	places := make([]int, 0, timeline.Len())
-	for i := range timeline.Len() {
-		if !attention || isNotable(timeline.At(i)) {
-			places = append(places, i)
+	for place, entry := range outline.Entries(timeline) {
+		if !attention || isNotable(entry) {
+			places = append(places, place)
 		}
 	}
 	part := newPager(values, "entries", len(places), entriesPerPage)

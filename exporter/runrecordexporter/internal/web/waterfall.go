@@ -106,8 +106,9 @@ func (a axis) row(step outline.Step) waterfallRow {
 		return row
 	}
 	end := cmp.Or(interval.EndedAt, a.openEnd)
-	if interval.StartedAt.Known() {
-		row.Bar = a.bar(a.msAt(interval.StartedAt), a.msAt(end))
+	// What ended and was never seen to start is an instant.
+	if start := cmp.Or(interval.StartedAt, interval.EndedAt); start.Known() {
+		row.Bar = a.bar(a.msAt(start), a.msAt(end))
 	}
 	if step.Tool != nil && step.Tool.RequestedAt.Known() {
 		row.Lead = a.bar(a.msAt(step.Tool.RequestedAt), a.msAt(cmp.Or(interval.StartedAt, end)))

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/component"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/runstitch/runstitch/cmd/runstitch/internal/collector"
+	"github.com/runstitch/runstitch/cmd/runstitch/internal/demo"
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver"
+)
+
+func printedConfig(t *testing.T, flags ...string) string {
+	t.Helper()
+	return succeed(t, append([]string{"serve", "--print-config", "--data", t.TempDir()}, flags...)...)
+}
+
+func TestEveryPrintedConfigIsValid(t *testing.T) {
+	for _, flags := range []string{
+		"",
+		"--upstream http://127.0.0.1:1 --ui off --push off",
+		"--push off --otlp 4317 --otlp-http 4318 --export grpc://127.0.0.1:1",
+		"--upstream https://agent.test/v1 --agent a --dialect AURA --gated-tools a*,b --content --metrics [::1]:9 " +
+			"--budget tool_calls=0,duration=90s,tokens=50k --export http://127.0.0.1:1/v1/traces --trace-url http://j/{trace_id}",
+		"--ui :1 --push :2 --allow-unauthenticated",
+	} {
+		config := printedConfig(t, strings.Fields(flags)...)
+		assert.Equal(t, "The config is valid.\n", succeed(t, "validate", file(t, "c.yaml", config)), flags)
+	}
+}
+
+func TestFlagValuesStayText(t *testing.T) {
+	t.Setenv("PLANTED", "expanded")
+	for _, name := range []string{"${env:PLANTED}", "${PLANTED} $$ $${x} $", "a: b # c\n- 'd' \"e\" \\n", "007", "true", "{x}", "é\u2028😀\x1b"} {
+		config := printedConfig(t, "--agent", name)
+		cfg, err := collector.Collector{Configs: []string{"yaml:" + config}}.Load(t.Context())
+		require.NoError(t, err)
+		receiver := cfg.Receivers[component.MustNewID("agent_stream")].(*agentstreamreceiver.Config)
+		assert.Equal(t, name, receiver.Push.Get().Reading.Agent)
+	}
+}
+
+func TestConfigsLoadAsPeopleSaveThem(t *testing.T) {
+	clean := printedConfig(t, "--upstream", "http://127.0.0.1:1", "--agent", "größe")
+	want, err := collector.Collector{Configs: []string{file(t, "c.yaml", clean)}}.Load(t.Context())
+	require.NoError(t, err)
+	windows := strings.ReplaceAll(clean, "\n", "\r\n")
+	redirected, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
+	require.NoError(t, err)
+	for name, text := range map[string]string{"crlf.yaml": windows, "bom.yaml": "\ufeff" + windows, "utf16.yaml": redirected} {
+		got, err := collector.Collector{Configs: []string{file(t, name, text)}}.Load(t.Context())
+		require.NoError(t, err, name)
+		assert.Equal(t, want, got, name)
+	}
+}
+
+func TestABadConfigNamesTheFileAndThePlace(t *testing.T) {
+	config := printedConfig(t, "--budget", "tokens=5")
+	misspelt := file(t, "c.yaml", strings.Replace(config, "tokens:", "tokenz:", 1))
+	assert.Regexp(t, `(?s)c\.yaml: .*agent_run.*tokenz`, fail(t, "validate", misspelt))
+	assert.Regexp(t, `c\.yaml: .*line 2`, fail(t, "serve", "--config", file(t, "c.yaml", "receivers:\n\totlp:\n")))
+}
+
+func TestServeKeepsItsFolderAndSaysWhatIsInTheWay(t *testing.T) {
+	data := filepath.Join(t.TempDir(), "new", "${data}")
+	printed, stop := background(t, "Records", "serve", "--data", data, "--ui", "0", "--push", "0")
+	assert.NotContains(t, printed.String(), "Proxy")
+	if info, err := os.Stat(data); assert.NoError(t, err) && runtime.GOOS != "windows" {
+		assert.Equal(t, os.FileMode(0o700), info.Mode().Perm())
+	}
+	assert.Contains(t, fail(t, "serve", "--data", data, "--ui", "0", "--push", "0"), "another runstitch serve is using this folder")
+
+	taken, err := net.Listen("tcp", anyLocalPort)
+	require.NoError(t, err)
+	defer taken.Close()
+	assert.Contains(t, fail(t, "serve", "--data", t.TempDir(), "--ui", "0", "--push", taken.Addr().String()), "choose another address with --push")
+	assert.Equal(t, anyLocalPort, freeOr(taken.Addr().String(), anyLocalPort))
+
+	push := regexp.MustCompile(`http://\S+/v1/streams`).FindString(printed.String())
+	answer, err := http.Post(push, "text/event-stream", strings.NewReader(threeCalls))
+	require.NoError(t, err)
+	require.NoError(t, answer.Body.Close())
+	stop()
+	assert.Contains(t, succeed(t, "show", answer.Header.Get("Runstitch-Run-Id"), "--data", data), "lookup")
+}
+
+func TestDemoShowsEveryStateAndItsRecordsCanBeRead(t *testing.T) {
+	data := t.TempDir()
+	printed, _ := background(t, "Ctrl-C ends the demo", "demo", "--data", data, "--ui", "0")
+	assert.Regexp(t, `Open http://127\.0\.0\.1:[1-9]\d*/ `, printed.String())
+
+	var scripted []event.State
+	for _, scene := range demo.Scenes {
+		scripted = append(scripted, scene.State)
+	}
+	assert.Subset(t, scripted, event.States)
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		var stored []event.State
+		for _, run := range records(c, runstitch(t, "runs", "--json", "--data", data).stdout) {
+			stored = append(stored, run.State)
+			assert.Empty(c, run.Gaps, run.ConversationID)
+		}
+		assert.ElementsMatch(c, scripted, stored)
+	}, patience, 100*time.Millisecond)
+
+	boasts := records(t, succeed(t, "runs", "--json", "--data", data, "--tool", "issue_refund", "--state", "completed"))
+	require.Len(t, boasts, 1)
+	assert.NotEmpty(t, boasts[0].Warnings)
+	id := boasts[0].ID
+	assert.Regexp(t, `(?s)✗ failed .*issue_refund.*claimed +The agent replied: Good news`, succeed(t, "show", id, "--data", data))
+	assert.Len(t, records(t, succeed(t, "show", id, "--json", "--data", data))[0].Tools, 2)
+	assert.Contains(t, succeed(t, "show", id, "--markdown", "--data", data), "# Run "+id)
+	assert.Contains(t, succeed(t, "__complete", "show", "--data", data, ""), id)
+	assert.Contains(t, fail(t, "show", "nope", "--data", data), `there is no run "nope"`)
+
+	newest := runstitch(t, "runs", "-n", "3", "--data", data)
+	assert.Equal(t, 4, strings.Count(newest.stdout, "\n"))
+	assert.Contains(t, newest.stderr, "--limit 0")
+}
