@@ -94,6 +94,7 @@ var endingsByReason = map[Reason]string{
 	ReasonApproval:           "Waiting for an approval",
 	ReasonClientTool:         "Waiting for the client to run a tool",
 	ReasonQuestion:           "Waiting for an answer from the user",
+	ReasonPaused:             "Waiting for the client to let the paused work go on",
 	ReasonStoppedAfterTools:  "The agent ended after its tool calls, with no further answer",
 	ReasonRefused:            "The agent refused the request",
 	ReasonUpstreamError:      "The agent or its model provider could not serve the request",

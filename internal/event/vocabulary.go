@@ -78,6 +78,7 @@ const (
 	ReasonApproval   Reason = "approval"
 	ReasonClientTool Reason = "client_tool"
 	ReasonQuestion   Reason = "question"
+	ReasonPaused     Reason = "paused"
 
 	ReasonFinished          Reason = "finished"
 	ReasonStoppedAfterTools Reason = "stopped_after_tools"

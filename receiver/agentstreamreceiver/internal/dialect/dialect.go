@@ -3,6 +3,7 @@
 package dialect
 
 import (
+	"errors"
 	"net/http"
 
 	"github.com/go-json-experiment/json"
@@ -72,6 +73,11 @@ type Decoder interface {
 	// frame. It is logged, so it must not quote the frame's content.
 	Decode(*frame.Frame) error
 }
+
+// ErrNextRun is what Decode returns, having done nothing, for a frame that
+// begins another run although this one showed no ending. This run is then closed
+// as if its stream had ended, and the frame goes to a new decoder.
+var ErrNextRun = errors.New("the event begins another run")
 
 // Ender is a Decoder that has something to settle when its stream stops.
 type Ender interface {

@@ -188,6 +188,15 @@ func (r *Reader) decodeInRun(f *frame.Frame, now time.Time) error {
 	}
 	t.NextFrame(f.Truncated)
 	if !f.Truncated {
+		err := current.decoder.Decode(f)
+		if err == nil || !errors.Is(err, dialect.ErrNextRun) {
+			return err
+		}
+		r.end(current, true, turn.StreamEnded, now)
+		if current = r.open(current.key, now); current == nil {
+			return nil
+		}
+		current.turn.NextFrame(false)
 		return current.decoder.Decode(f)
 	}
 	t.Gap(event.GapOversizedEvent)
@@ -273,17 +282,21 @@ func (r *Reader) End(clean bool, fallback turn.Ending, now time.Time) {
 	}
 	slices.SortFunc(open, func(a, b *run) int { return a.order - b.order })
 	for _, each := range open {
-		each.turn.At(now)
-		each.turn.NextFrame(false)
-		if ender, ok := each.decoder.(dialect.Ender); ok && !each.turn.Over() {
-			if err := Contain(func() error { ender.End(clean); return nil }); err != nil {
-				each.turn.Gap(event.GapUnreadableEvent)
-				r.Source.Unreadable(0, event.GapUnreadableEvent, err)
-			}
-		}
-		each.turn.Close(fallback)
-		r.retire(each)
+		r.end(each, clean, fallback, now)
 	}
+}
+
+func (r *Reader) end(each *run, clean bool, fallback turn.Ending, now time.Time) {
+	each.turn.At(now)
+	each.turn.NextFrame(false)
+	if ender, ok := each.decoder.(dialect.Ender); ok && !each.turn.Over() {
+		if err := Contain(func() error { ender.End(clean); return nil }); err != nil {
+			each.turn.Gap(event.GapUnreadableEvent)
+			r.Source.Unreadable(0, event.GapUnreadableEvent, err)
+		}
+	}
+	each.turn.Close(fallback)
+	r.retire(each)
 }
 
 // ErrPanic marks a fault in a dialect's code.

@@ -38,7 +38,7 @@ type CallSpec struct {
 	Approval *Approval
 }
 
-// Call is one use of a tool. A decoder may read it, and may change Client.
+// Call is one use of a tool. A decoder may read it, and may change Client and Alias.
 // The tagged fields are the saved form of a waiting run.
 type Call struct {
 	ID            string `json:"id"`
@@ -49,6 +49,9 @@ type Call struct {
 	Client        bool   `json:"client,omitzero"`
 	ExplicitStart bool   `json:"explicit_start,omitzero"`
 	Bookkeeping   bool   `json:"bookkeeping,omitzero"`
+
+	// Alias is a second id of the producer's, by which a later request may answer.
+	Alias string `json:"alias,omitzero"`
 
 	RequestedAt time.Time `json:"requested_at"`
 	// ReadyAt is when the call last had all that it needs, as far as we know.

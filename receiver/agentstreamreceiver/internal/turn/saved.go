@@ -17,6 +17,8 @@ type Saved struct {
 	CallIDs     usedIDs `json:"call_ids,omitzero"`
 	TaskIDs     usedIDs `json:"task_ids,omitzero"`
 	ApprovalIDs usedIDs `json:"approval_ids,omitzero"`
+	// Seen holds the hashes that FirstSight keeps.
+	Seen []uint64 `json:"seen,omitzero"`
 }
 
 type usedIDs struct {
@@ -28,7 +30,9 @@ type usedIDs struct {
 func (t *Turn) Keys() []string {
 	keys := slices.Clone(t.keys)
 	for _, c := range t.calls.all() {
-		keys = append(keys, c.ProviderID)
+		if keys = append(keys, c.ProviderID); c.Alias != "" {
+			keys = append(keys, c.Alias)
+		}
 	}
 	for _, a := range t.approvals.all() {
 		keys = append(keys, a.ProviderID)
@@ -42,6 +46,7 @@ func (t *Turn) Save(policy content.Policy) Saved {
 		CallIDs:     usedIDs{t.calls.uses, t.calls.total},
 		TaskIDs:     usedIDs{t.tasks.uses, t.tasks.total},
 		ApprovalIDs: usedIDs{t.approvals.uses, t.approvals.total},
+		Seen:        slices.Collect(maps.Keys(t.seen)),
 	}
 	for _, c := range t.calls.all() {
 		kept, call := event.Content{Arguments: c.Arguments}, *c
@@ -65,6 +70,10 @@ func (t *Turn) Restore(saved *Saved) {
 	t.calls.uses, t.calls.total = maps.Clone(saved.CallIDs.Uses), saved.CallIDs.Total
 	t.tasks.uses, t.tasks.total = maps.Clone(saved.TaskIDs.Uses), saved.TaskIDs.Total
 	t.approvals.uses, t.approvals.total = maps.Clone(saved.ApprovalIDs.Uses), saved.ApprovalIDs.Total
+	t.seen = make(map[uint64]struct{}, len(saved.Seen))
+	for _, hash := range saved.Seen {
+		t.seen[hash] = struct{}{}
+	}
 	byID := map[string]*Call{}
 	for _, c := range saved.Calls {
 		c.carried = true

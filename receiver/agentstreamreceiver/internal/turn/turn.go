@@ -68,6 +68,7 @@ type Turn struct {
 	truncated bool
 	gaps      []event.Gap
 	keys      []string
+	seen      map[uint64]struct{}
 
 	calls     registry[*Call]
 	tasks     registry[*Task]
