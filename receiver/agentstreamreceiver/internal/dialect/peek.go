@@ -3,6 +3,7 @@ package dialect
 import (
 	"errors"
 	"strings"
+	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"

@@ -3,9 +3,14 @@ package all
 
 import (
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/a2a"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/agui"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/aisdk"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/anthropic"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/aura"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/langgraph"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/openaichat"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/openairesponses"
 )
 
 // Config holds the settings of the dialects that have any, under their names.
@@ -19,5 +24,10 @@ func Dialects(cfg Config) []*dialect.Dialect {
 		aisdk.New(cfg.AISDK),
 		openaichat.New(),
 		aura.New(),
+		agui.New(),
+		a2a.New(),
+		langgraph.New(),
+		anthropic.New(),
+		openairesponses.New(),
 	}
 }

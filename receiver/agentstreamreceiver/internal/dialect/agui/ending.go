@@ -1,0 +1,116 @@
+package agui
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/turn"
+)
+
+type outcome struct {
+	Type       string      `json:"type"`
+	Pending    []string    `json:"pendingToolCallIds"`
+	Interrupts []interrupt `json:"interrupts"`
+}
+
+type interrupt struct {
+	ID        string `json:"id"`
+	Message   string `json:"message"`
+	CallID    string `json:"toolCallId"`
+	ExpiresAt string `json:"expiresAt"`
+}
+
+type modelUsage struct {
+	Model  string `json:"model"`
+	Input  *int64 `json:"inputTokens"`
+	Output *int64 `json:"outputTokens"`
+}
+
+// End completes the chunked calls, of which nothing says that they were cut off.
+func (d *decoder) End(bool) {
+	if d.chunking > 0 {
+		for _, c := range d.t.OpenCalls() {
+			d.endChunks(d.owners[c])
+		}
+	}
+}
+
+func (d *decoder) runError(_ *lane, e *wireEvent) {
+	d.End(true)
+	ending := turn.Ending{State: event.StateFailed, Error: e.Message}
+	if e.Code.Kind() != 'n' {
+		ending.ErrorType = string(event.PayloadOf(e.Code))
+	}
+	d.conclude(ending, e.Usage)
+}
+
+func (d *decoder) runFinished(_ *lane, e *wireEvent) {
+	d.End(true)
+	ending := turn.Ending{State: event.StateCompleted}
+	switch e.Outcome.Type {
+	case "cancelled":
+		ending.State = event.StateCancelled
+	case "interrupt":
+		ending = turn.Ending{State: event.StateAwaitingInput, Reason: event.ReasonQuestion}
+		for _, each := range e.Outcome.Interrupts {
+			if d.ask(each) {
+				ending.Reason = event.ReasonApproval
+			}
+		}
+	default:
+		if d.leaveToFrontend(e.Outcome.Pending) {
+			ending = turn.Ending{State: event.StateAwaitingInput, Reason: event.ReasonClientTool}
+		}
+	}
+	d.conclude(ending, e.Usage)
+}
+
+// ask takes an interrupt, and reports whether it is an approval.
+func (d *decoder) ask(i interrupt) bool {
+	if i.CallID == "" {
+		d.t.AddKey(i.ID)
+		return false
+	}
+	if !d.t.Approval(i.ID).Pending() {
+		id, _ := jsontext.AppendQuote(nil, i.ID)
+		entry := `{"interruptId":` + event.Payload(id) + `,"status":"resolved","payload":{"approved":`
+		expires, _ := time.Parse(time.RFC3339, i.ExpiresAt) // Zero is unknown.
+		d.t.Ask(turn.ApprovalSpec{ID: i.ID, Call: d.t.Call(i.CallID), Prompt: i.Message, ExpiresAt: expires, Respond: &event.Respond{
+			Approve: entry + "true}}", Deny: entry + "false}}",
+			Hint: "An entry of `resume` in the thread's next request. The agent decides the payload's shape; this is the usual one.",
+		}})
+	}
+	return true
+}
+
+// leaveToFrontend reports whether a successful run waits for calls: those that
+// it names, or else all that it announced and did not answer.
+func (d *decoder) leaveToFrontend(named []string) bool {
+	pending := map[*turn.Call]bool{}
+	for _, id := range named {
+		pending[d.t.Call(id)] = true
+	}
+	waits := false
+	for _, c := range d.t.OpenCalls() {
+		switch {
+		case c.Ready() && (pending[c] || len(named) == 0 && d.owners[c] != nil):
+			c.Client, waits = true, true
+		case !c.Held():
+			d.giveUp(c)
+		}
+	}
+	return waits
+}
+
+func (d *decoder) conclude(ending turn.Ending, usage []modelUsage) {
+	d.t.Conclude(ending)
+	if len(usage) > 0 {
+		d.t.Describe(event.Labels{Model: usage[0].Model})
+	}
+	for _, model := range usage {
+		d.t.AddUsage(event.Spend{InputTokens: model.Input, OutputTokens: model.Output})
+	}
+	d.t.Done()
+}

@@ -1,0 +1,253 @@
+package langgraph
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/turn"
+)
+
+// maxOpenMessages bounds the AI messages whose counts are kept, far above the
+// number that can be streaming at once.
+const maxOpenMessages = 4096
+
+// messages keeps each AI message from being counted twice, though it comes in
+// pieces, then whole in several modes, then in the history of all later steps.
+type messages struct {
+	open map[string]*counted
+	// live is set once a messages mode has shown itself. It then is the only
+	// source of text and usage, since a joined message may have another id.
+	live   bool
+	delta  dialect.Shape
+	drafts dialect.Drafts
+}
+
+// counted is what was taken from one AI message so far.
+type counted struct {
+	textBytes     int
+	input, output int64
+	// calls are by id, and pieces by the index that their chunks have.
+	calls  map[string]*turn.Call
+	pieces map[int64]*turn.Call
+}
+
+// origin says how a message came. One that is neither a piece nor whole is all
+// of it so far.
+type origin struct{ live, piece, whole bool }
+
+// streamed takes a frame of the messages mode.
+func (d *decoder) streamed(namespace string, value gjson.Result, data []byte) {
+	m := readMessage(value)
+	if d.thread == "" || m.kind == kindAI && d.t.Run().Labels.Model == "" {
+		about := dialect.Peek(data, "1")
+		d.thread = cmp.Or(d.thread, dialect.Kept(about.Get("thread_id")))
+		d.t.Describe(event.Labels{ConversationID: d.thread, Model: dialect.Kept(about.Get("ls_model_name"))})
+	}
+	taken := d.message(namespace, m, origin{live: true, piece: m.chunk, whole: !m.chunk})
+	if !taken || !m.chunk || m.usage.IsObject() || m.pieces.Get("0").Exists() || m.calls.Get("0").Exists() {
+		return
+	}
+	text := "0.content"
+	if m.content.IsArray() && m.content.Get("#").Int() == 1 {
+		text += ".0.text"
+	}
+	d.messages.delta.Learn(data, text)
+}
+
+// remember notes the messages of a state that is history.
+func (d *decoder) remember(state gjson.Result) {
+	eachMessageList(state, 0, func(list []gjson.Result) {
+		for _, each := range list {
+			if m := readMessage(each); m.kind != kindHuman {
+				d.t.FirstSight(m.identity())
+			}
+		}
+	})
+}
+
+// needsState reports whether a state can tell what the messages mode has not.
+func (d *decoder) needsState() bool { return !d.messages.live || d.t.NewestCall(nil) != nil }
+
+// repeated takes the messages of a state or an update. Those up to the user's
+// last are history, and so is all up to a message that was seen before.
+func (d *decoder) repeated(namespace string, state gjson.Result) {
+	if !d.needsState() {
+		return
+	}
+	eachMessageList(state, 0, func(list []gjson.Result) {
+		var news []*message
+		for _, each := range slices.Backward(list) {
+			m := readMessage(each)
+			if m.kind == kindHuman {
+				break
+			}
+			if news = append(news, m); m.kind == kindAI && d.messages.open[m.identity()] != nil {
+				break
+			}
+		}
+		for _, m := range slices.Backward(news) {
+			d.message(namespace, m, origin{whole: true})
+		}
+	})
+}
+
+// message takes what is new in m, and reports whether it is an AI message of
+// this turn.
+func (d *decoder) message(namespace string, m *message, from origin) bool {
+	d.showsCalls = d.showsCalls || m.kind != kindOther
+	switch m.kind {
+	case kindTool:
+		d.toolMessage(namespace, m)
+	case kindAI:
+		d.messages.live = d.messages.live || from.live
+		if state := d.counts(m, from); state != nil {
+			d.aiMessage(m, state, from)
+			return true
+		}
+	default:
+	}
+	return false
+}
+
+// counts returns the state of an AI message, or nil if it is history.
+func (d *decoder) counts(m *message, from origin) *counted {
+	id := m.identity()
+	if from.piece {
+		id = m.id
+	}
+	if state := d.messages.open[id]; state != nil {
+		return state
+	}
+	if !d.t.FirstSight(id) && !from.piece {
+		return nil
+	}
+	if d.messages.open == nil || len(d.messages.open) >= maxOpenMessages {
+		d.messages.open = map[string]*counted{}
+	}
+	state := &counted{}
+	d.messages.open[strings.Clone(id)] = state
+	return state
+}
+
+func (d *decoder) aiMessage(m *message, state *counted, from origin) {
+	speaks := from.live || !d.messages.live
+	if speaks {
+		text := dialect.Words(m.content)
+		if !from.piece {
+			text = text[min(state.textBytes, len(text)):]
+		}
+		state.textBytes += len(text)
+		d.t.Text(text)
+		d.usage(m, state, from)
+	}
+	if from.piece && m.pieces.Get("0").Exists() {
+		d.callPieces(m, state)
+		return
+	}
+	for _, call := range m.calls.Array() {
+		if c := d.call(call, state, speaks); from.whole || from.piece {
+			d.complete(c, dialect.Raw(call.Get("args")))
+		}
+	}
+	if from.whole {
+		for _, call := range m.invalid.Array() {
+			d.t.Finish(d.call(call, state, speaks), turn.Result{Outcome: event.OutcomeNotRun, Error: dialect.Kept(call.Get("error"))})
+		}
+	}
+}
+
+func (d *decoder) usage(m *message, state *counted, from origin) {
+	if !m.usage.IsObject() {
+		return
+	}
+	news := func(field string, sum *int64) *int64 {
+		n := dialect.Count(m.usage.Get(field))
+		if n != nil && !from.piece {
+			if *n -= *sum; *n <= 0 && *sum > 0 {
+				return nil
+			}
+		}
+		if n != nil {
+			*sum += *n
+		}
+		return n
+	}
+	spend := event.Spend{InputTokens: news("input_tokens", &state.input), OutputTokens: news("output_tokens", &state.output)}
+	if spend.InputTokens != nil && *spend.InputTokens > 0 {
+		spend.ContextTokens = new(state.input)
+	}
+	d.t.Describe(event.Labels{Model: dialect.Kept(m.metadata.Get("model_name"))})
+	d.t.AddUsage(spend)
+}
+
+// call returns the call that a message asks for, and announces it if it is new.
+// A message that only repeats another brings no new call under a known id.
+func (d *decoder) call(call gjson.Result, state *counted, speaks bool) *turn.Call {
+	id, name := dialect.Kept(call.Get("id")), dialect.Kept(call.Get("name"))
+	if c, known := state.calls[id]; known || id == "" {
+		return c
+	}
+	c := d.t.Call(id)
+	if c == nil || speaks && !c.Open() {
+		d.settleFailures()
+		c = d.t.Request(turn.CallSpec{ID: id, Name: name, Partial: true, ExplicitStart: true, Arguments: wholeArguments(call)})
+	}
+	if state.calls == nil {
+		state.calls = map[string]*turn.Call{}
+	}
+	if len(state.calls) < turn.MaxRemembered {
+		state.calls[id] = c
+	}
+	return c
+}
+
+// wholeArguments leaves out the text with which a chunk's arguments begin.
+func wholeArguments(call gjson.Result) jsontext.Value {
+	if arguments := call.Get("args"); arguments.IsObject() {
+		return dialect.Raw(arguments)
+	}
+	return nil
+}
+
+func (d *decoder) callPieces(m *message, state *counted) {
+	if state.pieces == nil || len(state.pieces) >= turn.MaxRemembered {
+		state.pieces = map[int64]*turn.Call{}
+	}
+	for _, piece := range m.pieces.Array() {
+		index := piece.Get("index").Int()
+		if c := d.call(piece, state, true); c != nil {
+			state.pieces[index] = c
+		}
+		d.messages.drafts.Add(state.pieces[index], piece.Get("args").Str)
+	}
+}
+
+// complete ends a call's arguments: with the given ones, or with its pieces.
+func (d *decoder) complete(c *turn.Call, arguments jsontext.Value) {
+	if c.Open() && !c.Ready() {
+		d.messages.drafts.Complete(d.t, c)
+		d.t.Complete(c, arguments)
+	}
+}
+
+func (d *decoder) toolMessage(namespace string, m *message) {
+	c := d.t.Call(m.callID)
+	// An old message may answer an earlier call that had the same id.
+	if m.id != "" && !d.t.FirstSight(m.id) || !c.Open() {
+		return
+	}
+	result := m.result(event.OutcomeReturned)
+	if seen, failed := d.failures[c]; failed {
+		result.Outcome, result.DurationMS = event.OutcomeFailed, seen.DurationMS
+		delete(d.failures, c)
+	}
+	d.complete(c, nil)
+	d.t.Place(c, d.runner(namespace))
+	d.t.Finish(c, result)
+}

@@ -1,0 +1,175 @@
+package langgraph
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/turn"
+)
+
+// present notes that a field is there, without copying what may be megabytes.
+type present bool
+
+func (p *present) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	*p = true
+	return decoder.SkipValue()
+}
+
+type wireTask struct {
+	ID         string         `json:"id"`
+	Name       string         `json:"name"`
+	Input      present        `json:"input"`
+	Triggers   present        `json:"triggers"`
+	Error      jsontext.Value `json:"error"`
+	Interrupts jsontext.Value `json:"interrupts"`
+}
+
+type wireTool struct {
+	Event  string         `json:"event"`
+	CallID string         `json:"toolCallId"`
+	Name   string         `json:"name"`
+	Input  jsontext.Value `json:"input"`
+	Output jsontext.Value `json:"output"`
+	Error  jsontext.Value `json:"error"`
+}
+
+func (d *decoder) task(namespace string, data []byte) error {
+	var wire wireTask
+	if err := dialect.Unmarshal(data, &wire); err != nil {
+		return err
+	}
+	d.worked, d.sawTasks = true, true
+	task, starts := d.t.Task(wire.ID), bool(wire.Input || wire.Triggers)
+	if task == nil || starts && !task.Open() { // An interrupted task starts again under its id.
+		task = d.t.StartTask(turn.TaskSpec{ID: wire.ID, Name: wire.Name, Parent: d.parent(namespace), Inferred: !starts})
+	}
+	siblings := d.running[namespace]
+	if at := slices.Index(siblings, task); at >= 0 {
+		siblings = slices.Delete(siblings, at, at+1)
+	}
+	if starts {
+		if d.running[strings.Clone(namespace)] = append(siblings, task); d.enter(namespace, true) {
+			d.remember(dialect.Peek(data, "input"))
+		}
+		return nil
+	}
+	if d.needsState() {
+		d.repeated(namespace, dialect.Peek(data, "result"))
+	}
+	if d.running[strings.Clone(namespace)] = siblings; len(siblings) == 0 {
+		delete(d.running, namespace)
+	}
+	d.taskEnd(task, &wire)
+	return nil
+}
+
+// parent returns the task that a namespace such as "a:ID|b:ID" runs in. A
+// subgraph that a node calls a second time has a number after that.
+func (d *decoder) parent(namespace string) *turn.Task {
+	at := strings.LastIndexByte(namespace, ':')
+	if at < 0 {
+		return nil
+	}
+	id, _, _ := strings.Cut(namespace[at+1:], "|")
+	return d.t.Task(id)
+}
+
+// runner returns the task that runs a call which starts now.
+func (d *decoder) runner(namespace string) *turn.Task {
+	if tasks := d.running[namespace]; len(tasks) > 0 {
+		return tasks[len(tasks)-1]
+	}
+	return d.parent(namespace)
+}
+
+func (d *decoder) taskEnd(task *turn.Task, wire *wireTask) {
+	d.settleFailures()
+	if interrupts := gjson.Parse(dialect.View(wire.Interrupts)); interrupts.Get("0").Exists() {
+		d.interrupt(interrupts)
+		return
+	}
+	end := turn.TaskEnd{State: event.StateCompleted}
+	if name, text, thrown := readError(wire.Error); thrown {
+		if end.State, end.Error = stateAfter(name), text; end.State == event.StateBudgetExhausted {
+			end.Reason = event.ReasonAgentLimit
+		}
+	}
+	d.t.FinishTask(task, end)
+}
+
+// readError reads an error that is an object or text. The exceptions with which
+// a graph steers itself are none.
+func readError(raw jsontext.Value) (name, text string, thrown bool) {
+	value := gjson.Parse(string(raw))
+	name, text = cmp.Or(value.Get("name").Str, value.Get("error").Str), cmp.Or(value.Get("message").Str, value.Str)
+	steers := name == "GraphInterrupt" || name == "NodeInterrupt" || name == "ParentCommand"
+	return name, text, value.Type != gjson.Null && !steers
+}
+
+func (d *decoder) tool(namespace string, data []byte) error {
+	var wire wireTool
+	if err := dialect.Unmarshal(data, &wire); err != nil {
+		return err
+	}
+	d.worked, d.showsCalls = true, true
+	if wire.Event == "on_tool_start" {
+		d.settleFailures()
+	}
+	c := d.t.Call(wire.CallID)
+	if wire.CallID == "" {
+		name, starts := event.Name(wire.Name), wire.Event == "on_tool_start"
+		c = d.t.NewestCall(func(c *turn.Call) bool { return c.Name == name && c.StartedAt.IsZero() == starts })
+	}
+	switch wire.Event {
+	case "on_tool_start":
+		// A tool that was denied starts again too, only to learn of its answer.
+		if c == nil || c.Outcome.Ran() {
+			c = d.t.Request(turn.CallSpec{ID: wire.CallID, Name: wire.Name, Arguments: wire.Input, Task: d.runner(namespace), ExplicitStart: true})
+		} else {
+			d.complete(c, wire.Input)
+		}
+		d.t.Start(c, d.runner(namespace))
+	case "on_tool_end":
+		result := turn.Result{Outcome: event.OutcomeSucceeded, Output: wire.Output}
+		if m := readMessage(gjson.Parse(dialect.View(wire.Output))); m.kind == kindTool {
+			result = m.result(event.OutcomeSucceeded)
+		}
+		d.t.Finish(c, result)
+	case "on_tool_error":
+		d.toolError(c, wire.Error)
+	case "on_tool_event":
+	default:
+		d.t.Ignore("tools " + wire.Event)
+	}
+	return nil
+}
+
+func (d *decoder) toolError(c *turn.Call, raw jsontext.Value) {
+	name, text, thrown := readError(raw)
+	result := turn.Result{Outcome: event.OutcomeFailed, ErrorType: name, Error: text, DurationMS: d.t.RunningMS(c)}
+	switch {
+	case !c.Open(), !thrown && name != "":
+	case text == "" && d.messages.open != nil: // JavaScript serialises an Error as {}.
+		d.failures[c] = result
+	default:
+		d.t.Finish(c, result)
+	}
+}
+
+// settleFailures ends the failed calls whose text did not come.
+func (d *decoder) settleFailures() {
+	if len(d.failures) == 0 {
+		return
+	}
+	for _, c := range slices.SortedFunc(maps.Keys(d.failures), func(a, b *turn.Call) int { return a.RequestedAt.Compare(b.RequestedAt) }) {
+		d.t.Finish(c, d.failures[c])
+	}
+	clear(d.failures)
+}
