@@ -1,11 +1,14 @@
 package agentstreamreceiver
 
 import (
+	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/jonboulle/clockwork"
+	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -91,4 +94,25 @@ func TestWithHoldThePromptStaysTheLastMessage(t *testing.T) {
 		"tool.requested d search", "tool.finished a search denied", "tool.finished c search not_run", "tool.finished d search unknown",
 		"run.finished interrupted stream_ended",
 	}, story(parseUnified(t, response.text(t))))
+}
+
+func TestEverySampleGivesEventsThatFitThePublishedSchema(t *testing.T) {
+	schema, err := jsonschema.NewCompiler().Compile("../../docs/event.schema.json")
+	require.NoError(t, err)
+	paths, err := filepath.Glob("../../testdata/streams/*/*.sse")
+	require.NoError(t, err)
+	g := startRig(t, func(w http.ResponseWriter, r *http.Request) { send(w, sample(t, r.URL.Path)) }, rigOptions{next: startProcessor(t, "{}")})
+	for _, path := range paths {
+		name := strings.TrimPrefix(filepath.ToSlash(path), "../../testdata/streams")
+		stream := g.do(http.MethodGet, g.proxyURL+name, nil, headerEvents, "unified, hold", headerBudget, "tool_calls=3").text(t)
+		events := parseUnified(t, stream)
+		require.True(t, events[len(events)-1].EndsTurn(), name)
+		for line := range strings.Lines(stream) {
+			if data, isData := strings.CutPrefix(line, "data: "); isData {
+				value, err := jsonschema.UnmarshalJSON(strings.NewReader(data))
+				require.NoError(t, err)
+				require.NoError(t, schema.Validate(value), "%s: %s", name, data)
+			}
+		}
+	}
 }
