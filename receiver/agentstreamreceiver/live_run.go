@@ -83,7 +83,7 @@ func (x *exchange) Open(d *dialect.Dialect, _ string) *turn.Turn {
 
 // Event implements turn.Sink.
 func (x *exchange) Event(e *event.Event) {
-	if x.verdict == nil || x.stopping {
+	if x.verdict == nil || x.closing {
 		x.show(e)
 	}
 	if x.resumes == nil {
@@ -115,7 +115,7 @@ func (x *exchange) deliver() {
 		run.followed.notify(notice)
 		x.show(notice)
 	}
-	if verdict != nil && x.verdict == nil && !x.stopping && !finishedAnyway(run.turn, verdict) {
+	if verdict != nil && x.verdict == nil && !x.closing && !finishedAnyway(run.turn, verdict) {
 		x.verdict = verdict
 		run.turn.Freeze()
 	}

@@ -45,7 +45,8 @@ type relayState struct {
 	// crossed it did not reach the client.
 	verdict  *event.Budget
 	withheld bool
-	stopping bool
+	// closing is set once no stream is left for a verdict to stop.
+	closing bool
 	// leftOpen are the producer's ids for what the turn left unanswered.
 	leftOpen []string
 
@@ -231,7 +232,7 @@ func (x *exchange) rewrite(p []byte, now time.Time) {
 func (x *exchange) release() {
 	switch {
 	case !x.rewrites, x.unified != nil && x.reader.Dialect() != nil:
-	case x.unified != nil && !x.reader.Unknown() && x.transportErr == nil && len(x.held) <= x.reader.Splitter.MaxBytes:
+	case x.unified != nil && !x.reader.Unknown() && !x.closing && len(x.held) <= x.reader.Splitter.MaxBytes:
 		return
 	default:
 		x.client.pending = append(x.client.pending, x.held...)
@@ -286,10 +287,14 @@ func (x *exchange) endRelay() {
 			x.reader.Frame(&frame.Frame{Data: x.held, Line: 1}, now)
 		}
 	}
+	if !clean && x.run != nil {
+		x.deliver() // A verdict may be why the connection was given up.
+	}
 	if x.verdict != nil {
 		x.stop(now)
 		return
 	}
+	x.closing = true
 	x.release()
 	if x.reader.Dialect() == nil && x.reader.Undetected() != nil {
 		x.Hint(hintUnknownDialect)
@@ -298,8 +303,6 @@ func (x *exchange) endRelay() {
 			x.run.turn.Gap(event.GapUnknownDialect)
 		}
 	}
-	// No stream is left for a verdict to stop.
-	x.stopping = true
 	x.reader.End(clean, x.cutOff(), now)
 	if x.run != nil {
 		x.run.turn.At(now)

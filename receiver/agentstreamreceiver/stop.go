@@ -22,7 +22,7 @@ const cancelTimeout = 5 * time.Second
 // spending, then the client, then the run. The lock is held.
 func (x *exchange) stop(now time.Time) {
 	x.disconnect()
-	x.stopping = true
+	x.closing = true
 	if x.reader.Decoder() == nil && x.guess != nil && !x.run.opened {
 		// No frame has come, but the request showed what the client speaks.
 		x.reader.Use(x.guess)
