@@ -197,7 +197,7 @@ func (t *Time) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 
 // WriteJSON streams a value of this package to w, as one line.
 func WriteJSON(w io.Writer, value any) error {
-	return json.MarshalEncode(jsontext.NewEncoder(w, event.JSONOptions), value)
+	return json.MarshalEncode(jsontext.NewEncoder(w, event.JSONOptions), value, json.Deterministic(true))
 }
 
 // earliest returns the earlier of two times, of which either may be unknown.
