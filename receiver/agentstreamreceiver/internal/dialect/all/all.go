@@ -2,12 +2,15 @@
 package all
 
 import (
+	"slices"
+
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/a2a"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/agui"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/aisdk"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/anthropic"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/aura"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/custom"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/langgraph"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/openaichat"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/openairesponses"
@@ -15,12 +18,15 @@ import (
 
 // Config holds the settings of the dialects that have any, under their names.
 type Config struct {
-	AISDK aisdk.Config `mapstructure:"aisdk"`
+	AISDK  aisdk.Config  `mapstructure:"aisdk"`
+	Custom custom.Config `mapstructure:"custom"`
 }
 
-// Dialects returns every dialect, in the order in which they are tried.
+// Dialects returns every dialect, in the order in which they are tried. One
+// that needs settings and has none is left out.
 func Dialects(cfg Config) []*dialect.Dialect {
-	return []*dialect.Dialect{
+	return slices.DeleteFunc([]*dialect.Dialect{
+		custom.New(cfg.Custom),
 		aisdk.New(cfg.AISDK),
 		openaichat.New(),
 		aura.New(),
@@ -29,5 +35,5 @@ func Dialects(cfg Config) []*dialect.Dialect {
 		langgraph.New(),
 		anthropic.New(),
 		openairesponses.New(),
-	}
+	}, func(d *dialect.Dialect) bool { return d == nil })
 }

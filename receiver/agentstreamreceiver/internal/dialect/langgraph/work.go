@@ -50,6 +50,9 @@ func (d *decoder) task(namespace string, data []byte) error {
 	if task == nil || starts && !task.Open() { // An interrupted task starts again under its id.
 		task = d.t.StartTask(turn.TaskSpec{ID: wire.ID, Name: wire.Name, Parent: d.parent(namespace), Inferred: !starts})
 	}
+	if !starts && d.needsState() {
+		d.repeated(namespace, dialect.Peek(data, "result"))
+	}
 	siblings := d.running[namespace]
 	if at := slices.Index(siblings, task); at >= 0 {
 		siblings = slices.Delete(siblings, at, at+1)
@@ -59,9 +62,6 @@ func (d *decoder) task(namespace string, data []byte) error {
 			d.remember(dialect.Peek(data, "input"))
 		}
 		return nil
-	}
-	if d.needsState() {
-		d.repeated(namespace, dialect.Peek(data, "result"))
 	}
 	if d.running[strings.Clone(namespace)] = siblings; len(siblings) == 0 {
 		delete(d.running, namespace)

@@ -1,0 +1,163 @@
+package custom
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/runstitch/runstitch/internal/event"
+)
+
+// messageMark stands for the budget's message in BudgetEnding.
+const messageMark = "{message}"
+
+// emitIgnore is for events that are known and mean nothing to us.
+const emitIgnore event.Type = "ignore"
+
+// Config maps a home-grown stream to unified events. A field that is not said to
+// be something else holds a gjson path into an event's JSON.
+type Config struct {
+	// Kind names an event. By default the SSE event name does, or else "type".
+	Kind string `mapstructure:"kind"`
+	// RunID keeps apart the runs that one stream interleaves.
+	RunID string `mapstructure:"run_id"`
+	// EndsOnClose takes a clean close with nothing open for a completed run.
+	EndsOnClose bool `mapstructure:"ends_on_close"`
+	// BudgetEnding is the text that ends the client's stream at a budget.
+	BudgetEnding string        `mapstructure:"budget_ending"`
+	Request      RequestConfig `mapstructure:"request"`
+	Events       []Rule        `mapstructure:"events"`
+}
+
+// RequestConfig describes the agent's requests. Its paths lead into their body.
+type RequestConfig struct {
+	// Path is a glob for the URL path of the POST that starts or continues a run.
+	Path         string `mapstructure:"path"`
+	Conversation string `mapstructure:"conversation"`
+	// Continues has the id, or ids, of what the request answers.
+	Continues string `mapstructure:"continues"`
+}
+
+// Rule turns the events that it matches into one unified event.
+type Rule struct {
+	// Match lists event names. With none, When alone decides.
+	Match []string `mapstructure:"match"`
+	// When gives, by path, the value that a field must have: one, any of a
+	// list, or "*" for any that is not empty.
+	When map[string]any `mapstructure:"when"`
+	Emit event.Type     `mapstructure:"emit"`
+
+	ID           string `mapstructure:"id"`
+	Name         string `mapstructure:"name"`
+	Call         string `mapstructure:"call"`
+	Task         string `mapstructure:"task"`
+	Parent       string `mapstructure:"parent"`
+	Worker       string `mapstructure:"worker"`
+	Conversation string `mapstructure:"conversation"`
+	Model        string `mapstructure:"model"`
+	Arguments    string `mapstructure:"arguments"`
+	Result       string `mapstructure:"result"`
+	Error        string `mapstructure:"error"`
+	Text         string `mapstructure:"text"`
+	Steps        string `mapstructure:"steps"`
+	DurationMS   string `mapstructure:"duration_ms"`
+	InputTokens  string `mapstructure:"input_tokens"`
+	OutputTokens string `mapstructure:"output_tokens"`
+	// Cumulative says that the token counts are totals so far.
+	Cumulative bool `mapstructure:"cumulative"`
+
+	// Status says how something ended, and Values translates its words into ours.
+	Status string            `mapstructure:"status"`
+	Values map[string]string `mapstructure:"values"`
+	// As is one of our words, for when there is no Status or it has another value.
+	As string `mapstructure:"as"`
+}
+
+// Given reports whether anything is configured.
+func (c *Config) Given() bool {
+	return len(c.Events) > 0 || c.Kind != "" || c.RunID != "" || c.EndsOnClose || c.BudgetEnding != "" || c.Request != RequestConfig{}
+}
+
+// Validate implements the Collector's config validation.
+func (c *Config) Validate() error {
+	ends := slices.ContainsFunc(c.Events, func(r Rule) bool { return r.Emit == event.TypeRunFinished })
+	ending := strings.TrimSpace(c.BudgetEnding)
+	switch {
+	case !c.Given():
+	case len(c.Events) == 0:
+		return errors.New("`events` needs at least one rule")
+	case !ends && !c.EndsOnClose:
+		return errors.New("no run could end: give `events` a rule with `emit: run.finished`, or set `ends_on_close`")
+	case ending != "" && !strings.HasPrefix(ending, "{") && !strings.Contains(ending, "data:"):
+		return errors.New("`budget_ending` must be an event as it is sent: SSE lines with `data:`, or a line of JSON")
+	}
+	return nil
+}
+
+// Validate implements the Collector's config validation.
+func (c *RequestConfig) Validate() error {
+	if c.Path == "" && *c != (RequestConfig{}) {
+		return errors.New("`path` is needed to tell the agent's requests from others")
+	}
+	if _, err := path.Match(c.Path, ""); err != nil {
+		return fmt.Errorf("`path` %q: %w", c.Path, err)
+	}
+	return nil
+}
+
+// Validate implements the Collector's config validation.
+func (r *Rule) Validate() error {
+	target, known := targets[r.Emit]
+	if !known {
+		return fmt.Errorf("`emit` is %q, and must be one of %v", r.Emit, slices.Sorted(maps.Keys(targets)))
+	}
+	if len(r.Match) == 0 && len(r.When) == 0 {
+		return errors.New("a rule needs `match` or `when`")
+	}
+	given, takes := r.given(), strings.Fields(target.keys)
+	if target.words != nil {
+		takes = append(takes, "status", "values", "as")
+	}
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		if given[key] && !slices.Contains(takes, key) {
+			return fmt.Errorf("`%s` does not go with `emit: %s`, which takes %v", key, r.Emit, takes)
+		}
+	}
+	if needs := strings.Fields(target.needsOne); len(needs) > 0 && !slices.ContainsFunc(needs, func(key string) bool { return given[key] }) {
+		return fmt.Errorf("`emit: %s` needs `%s`", r.Emit, strings.Join(needs, "` or `"))
+	}
+	for _, field := range slices.Sorted(maps.Keys(r.When)) {
+		if _, nested := r.When[field].(map[string]any); nested {
+			return fmt.Errorf("`when`: write the fields under %q as dotted paths, such as %s.name", field, field)
+		}
+	}
+	return r.validateWords(target.words)
+}
+
+func (r *Rule) validateWords(words []string) error {
+	if len(r.Values) > 0 && r.Status == "" {
+		return errors.New("`values` needs `status`")
+	}
+	if r.As != "" && !slices.Contains(words, r.As) {
+		return fmt.Errorf("`as` is %q, and must be one of %v", r.As, words)
+	}
+	for _, theirs := range slices.Sorted(maps.Keys(r.Values)) {
+		if ours := r.Values[theirs]; !slices.Contains(words, ours) {
+			return fmt.Errorf("`values`: %q stands for %q, which must be one of %v", theirs, ours, words)
+		}
+	}
+	return nil
+}
+
+func (r *Rule) given() map[string]bool {
+	return map[string]bool{
+		"id": r.ID != "", "name": r.Name != "", "call": r.Call != "", "task": r.Task != "", "parent": r.Parent != "", "worker": r.Worker != "",
+		"conversation": r.Conversation != "", "model": r.Model != "", "arguments": r.Arguments != "", "result": r.Result != "",
+		"error": r.Error != "", "text": r.Text != "", "steps": r.Steps != "", "duration_ms": r.DurationMS != "",
+		"input_tokens": r.InputTokens != "", "output_tokens": r.OutputTokens != "", "cumulative": r.Cumulative,
+		"status": r.Status != "", "values": len(r.Values) > 0, "as": r.As != "",
+	}
+}
