@@ -40,6 +40,8 @@ type Dialect struct {
 	// never nil but may be empty, the results and decisions that it brings for
 	// calls that are open. It must not keep the request's body.
 	NewDecoder func(*turn.Turn, *Request) Decoder
+	// Socket is set for a producer that is called over a WebSocket.
+	Socket Socket
 }
 
 // Opening is what a request tells before there is a response.

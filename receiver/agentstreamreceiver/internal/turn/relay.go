@@ -12,7 +12,7 @@ func (t *Turn) Relay(e *event.Event) {
 		Agent: e.Agent, Model: e.Model, ConversationID: e.ConversationID, MessageID: e.MessageID,
 		Trigger: e.Trigger, CallsHidden: e.CallsHidden,
 	})
-	e.Labels = event.Labels{}
+	e.Labels, t.run.Turn = event.Labels{}, max(t.run.Turn, e.Turn)
 	t.relabel = t.relabel || !t.begun
 	t.begun = true
 	for _, name := range []*string{

@@ -52,6 +52,10 @@ type TaskEnd struct {
 // Task returns the newest task with the producer's id, open or not, or nil.
 func (t *Turn) Task(providerID string) *Task { return t.tasks.find(providerID) }
 
+// HadTask reports whether the run has had a task with the producer's id, in any
+// of its turns.
+func (t *Turn) HadTask(providerID string) bool { return t.tasks.uses[event.Name(providerID)] > 0 }
+
 // NewestTask returns the newest open task that matches, or nil. A nil function
 // matches all.
 func (t *Turn) NewestTask(matches func(*Task) bool) *Task { return t.tasks.last(matches) }

@@ -100,6 +100,9 @@ func (t *Turn) Renumber(turn int, seq int64) {
 	t.calls.suffixPrefix, t.tasks.suffixPrefix, t.approvals.suffixPrefix = prefix, prefix, prefix
 }
 
+// Resume goes on with a turn whose run.started the processor already has.
+func (t *Turn) Resume(turn int, seq int64) { t.run.Turn, t.run.Seq, t.begun = turn, seq, true }
+
 // Begin emits run.started, unless it was emitted. Any other event implies it.
 func (t *Turn) Begin() {
 	if !t.begun {

@@ -14,6 +14,8 @@ import (
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/langgraph"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/openaichat"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/openairesponses"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/orcha"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/runstitch"
 )
 
 // Config holds the settings of the dialects that have any, under their names.
@@ -28,6 +30,8 @@ func Dialects(cfg Config) []*dialect.Dialect {
 	return slices.DeleteFunc([]*dialect.Dialect{
 		custom.New(cfg.Custom),
 		aisdk.New(cfg.AISDK),
+		runstitch.New(),
+		orcha.New(),
 		openaichat.New(),
 		aura.New(),
 		agui.New(),

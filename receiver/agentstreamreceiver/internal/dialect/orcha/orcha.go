@@ -1,0 +1,152 @@
+// Package orcha reads the events of Orcha, the orchestrator of plexus-substrate:
+// bare, or in its WebSocket, MCP and REST envelopes.
+package orcha
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/frame"
+)
+
+// New returns the dialect.
+func New() *dialect.Dialect {
+	return &dialect.Dialect{
+		Name:       "orcha",
+		Detect:     detect,
+		Opens:      opens,
+		RunOf:      func(f *frame.Frame) string { return subscriptionOf(f.Data) },
+		NewDecoder: newDecoder,
+		Socket:     socket{},
+	}
+}
+
+// signs gives, for each event that marks a bare stream as Orcha's, the fields
+// that it must have. Events such as "output" or "progress" could be anybody's.
+var signs = map[string][]string{
+	"state_change":        {"session_id", "state.state"},
+	"validation_artifact": {"test_command", "cwd"},
+	"validation_started":  {"test_command"},
+	"retry_attempt":       {"attempt", "max_retries", "reason"},
+	"graph_started":       {"graph_id"},
+	"node_started":        {"node_id", "ticket_id"},
+	"node_complete":       {"node_id", "ticket_id"},
+	"node_failed":         {"node_id", "ticket_id"},
+	"node_output":         {"node_id", "ticket_id"},
+	"retrying":            {"node_id", "ticket_id"},
+	"approval_pending":    {"approval_id", "graph_id"},
+	"cancelled":           {"graph_id"},
+	"agent_spawned":       {"agent_id", "subtask"},
+	"tool_use":            {"tool_id", "tool_name", "input"},
+}
+
+func detect(sight *dialect.Sight) bool {
+	wrapped := unwrap(sight.Frame.Data)
+	kind := wrapped.event.Get("type").Str
+	if wrapped.contentType != "" {
+		return wrapped.method() != "" && (handlers[kind] != nil || wrapped.detachedGraph() != "")
+	}
+	if kind == "complete" || kind == "failed" {
+		id := wrapped.event.Get("session_id").Str
+		return strings.HasPrefix(id, "orcha-") || strings.HasPrefix(id, "lattice-")
+	}
+	for _, field := range signs[kind] {
+		if !wrapped.event.Get(field).Exists() {
+			return false
+		}
+	}
+	return signs[kind] != nil
+}
+
+// opens passes over what trails an ending, and calls that run nothing.
+func opens(f *frame.Frame) bool {
+	wrapped := unwrap(f.Data)
+	switch kind := wrapped.event.Get("type").Str; {
+	case wrapped.method() == methodCancel, wrapped.method() == methodApprovals:
+		return false
+	case wrapped.subscription != "":
+		return handlers[kind] != nil || wrapped.detachedGraph() != ""
+	default:
+		return kind == "graph_started" || kind == "node_started" || kind == "state_change" || kind == "progress" || kind == "complete" || kind == "failed"
+	}
+}
+
+const (
+	methodCancel    = "cancel_graph"
+	methodApprovals = "subscribe_approvals"
+	methodGraph     = "subscribe_graph"
+	methodTree      = "watch_graph_tree"
+)
+
+// envelope is a frame taken apart. It shares nothing with the frame.
+type envelope struct {
+	// subscription is the JSON text of its id.
+	subscription string
+	// kind is the item's type, "data" for a bare event, and empty for a
+	// JSON-RPC message with no item.
+	kind        string
+	contentType string
+	item, event gjson.Result
+	// path leads to the event.
+	path string
+}
+
+func unwrap(data []byte) (e envelope) {
+	e.item = gjson.ParseBytes(data)
+	content := "content"
+	if params := e.item.Get("params"); params.IsObject() {
+		if e.subscription = params.Get("subscription").Raw; e.subscription != "" {
+			e.item, e.path = params.Get("result"), "params.result."
+		} else {
+			e.item, e.path, content = params.Get("data"), "params.data.", "data"
+		}
+	}
+	e.kind = e.item.Get("type").Str
+	switch e.kind {
+	case "data", "":
+		e.contentType, e.event, e.path = e.item.Get("content_type").Str, e.item.Get(content), e.path+content+"."
+	case "error", "done", "request":
+	default:
+		if e.path == "" && !e.item.Get("metadata.provenance").Exists() {
+			e.event = e.item
+		}
+	}
+	if e.event.IsObject() {
+		e.kind = "data"
+	}
+	return e
+}
+
+// subscriptionOf also reads the reply that opens a subscription.
+func subscriptionOf(data []byte) string {
+	if id := gjson.GetBytes(data, "params.subscription"); id.Exists() {
+		return id.Raw
+	}
+	if id := gjson.GetBytes(data, "result"); id.Type == gjson.Number || id.Type == gjson.String {
+		return id.Raw
+	}
+	return ""
+}
+
+// method is the Orcha method that the item answers, if the envelope names one.
+func (e *envelope) method() string {
+	name, ours := strings.CutPrefix(e.contentType, "orcha.")
+	if !ours {
+		return ""
+	}
+	name, _, _ = strings.Cut(name, ".")
+	return name
+}
+
+// terminal reports whether the item is a call's own ending, and no event.
+func (e *envelope) terminal() bool { return strings.HasSuffix(e.contentType, ".terminal") }
+
+// detachedGraph is the graph that a one-shot method says it has started.
+func (e *envelope) detachedGraph() string {
+	if !e.terminal() || roles[e.method()] != dialect.RoleDetaches {
+		return ""
+	}
+	return e.event.Get("value.graph_id").Str
+}

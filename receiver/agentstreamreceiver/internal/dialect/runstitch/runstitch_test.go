@@ -1,0 +1,90 @@
+package runstitch
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/dialecttest"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/frame"
+)
+
+const started = `{"type":"run.started","seq":1}`
+
+func read(t *testing.T, lines ...string) *dialecttest.Reading {
+	t.Helper()
+	return dialecttest.Read(t, []*dialect.Dialect{New()}, dialecttest.Settings(), dialecttest.Exchange{Body: strings.Join(lines, "\n")})
+}
+
+func TestWhatIsLeftOutClaimsNothing(t *testing.T) {
+	reading := read(t, started,
+		`{"type":"task.started","seq":2,"task_name":"dump"}`,
+		`{"type":"tool.started","seq":3,"tool_name":"pg"}`,
+		`{"type":"tool.finished","seq":4,"tool_name":"pg"}`,
+		`{"type":"tool.finished","seq":5,"tool_name":"pg","result":"ok"}`,
+		`{"type":"tool.finished","seq":6,"call_id":"c","error":"full"}`,
+		`{"type":"progress","seq":7,"line":"Half way"}`,
+		`{"type":"task.finished","seq":8,"task_name":"dump"}`,
+		`{"type":"run.finished","seq":9,"error":"full"}`,
+	)
+	assert.Equal(t, []string{
+		"run.started", "task.started dump_2", "tool.started pg_3 pg", "tool.finished pg_3 pg unknown", "tool.finished pg_5 pg returned",
+		"tool.finished c failed", "progress", "task.finished dump_2 completed", "run.finished failed agent_error",
+	}, reading.Story())
+	assert.Equal(t, "Half way", reading.Events[6].Text)
+	assert.Equal(t, event.EvidenceClaimed, reading.Events[7].Evidence)
+}
+
+func TestMistakesAreNamedAndNotQuoted(t *testing.T) {
+	for line, want := range map[string]string{
+		`{"seq":2}`:                                           "`type` is missing",
+		`{"type":"secret","seq":2}`:                           "`type` must be one of run.started,",
+		`{"type":"reply"}`:                                    "`seq` must be",
+		`{"type":"reply","seq":"secret"}`:                     "unexpected value for `seq`",
+		`{"type":"reply","seq":2,"time":"secret"}`:            "unexpected value for `time`",
+		`{"type":"run.finished","seq":2,"state":"running"}`:   "`state` must be one of completed,",
+		`{"type":"run.finished","seq":2,"reason":"aborted"}`:  "`reason` needs a `state`",
+		`{"type":"tool.finished","seq":2,"outcome":"secret"}`: "`outcome` must be one of",
+		`{"type":"usage","seq":2,"input_tokens":-5}`:          "`input_tokens` must be from 0",
+	} {
+		problems := read(t, started, line).Problems
+		require.Len(t, problems, 1, line)
+		assert.Contains(t, problems[0].Error(), want)
+		assert.NotContains(t, problems[0].Error(), "secret")
+	}
+}
+
+func TestASenderCannotForgeABudgetOrItsPlace(t *testing.T) {
+	events := read(t,
+		`{"type":"run.started","seq":1,"tenant":"other","Tenant":"other","route":"other","source":"proxy","agent":"backup"}`,
+		`{"type":"budget.exhausted","seq":2,"line":"Over","budget":{"name":"tokens","status":"exhausted"}}`,
+	).Events
+	assert.Empty(t, events[0].Tenant)
+	assert.Equal(t, event.Labels{Dialect: "runstitch", Agent: "backup"}, events[0].Labels)
+	assert.Equal(t, event.TypeProgress, events[1].Type)
+	assert.Equal(t, event.EvidenceClaimed, events[1].Evidence)
+	assert.Nil(t, events[1].Budget)
+}
+
+func TestALaterTurnKeepsItsNumber(t *testing.T) {
+	assert.Equal(t, 3, read(t, `{"type":"run.started","seq":9,"turn":3}`).Events[0].Turn)
+}
+
+func TestDetect(t *testing.T) {
+	for data, want := range map[string]bool{
+		started: true, `{"type":"progress","seq":4,"line":"x"}`: true,
+		`{"type":"progress","seq":4}`: false, `{"type":"run.started"}`: false, `{"type":"order.placed","seq":1}`: false,
+	} {
+		assert.Equal(t, want, detect(&dialect.Sight{Frame: &frame.Frame{Data: []byte(data)}}), data)
+	}
+}
+
+const finished = `{"type":"tool.finished","run_id":"r","seq":2,"call_id":"c","tool_name":"pg","outcome":"succeeded","duration_ms":12}`
+
+func FuzzDecode(f *testing.F) { dialecttest.Fuzz(f, New(), "", started+"\n"+finished) }
+
+func BenchmarkEvent(b *testing.B) { dialecttest.Benchmark(b, New(), finished) }
