@@ -138,9 +138,13 @@ func (s *Splitter) simpleFrame(p []byte) int {
 	if size <= 0 || size > s.MaxBytes || end+1 >= len(p) || p[end+1] != '\n' || bytes.IndexByte(p[:end], '\r') >= 0 {
 		return 0
 	}
+	data := p[start:end]
+	if s.Saved && (endsInBlank(name) || endsInBlank(data)) {
+		return 0
+	}
 	s.lines += lines
 	s.anyFrame = true
-	s.frame = Frame{Event: name, Data: p[start:end], ID: s.id, Line: s.lines - 1}
+	s.frame = Frame{Event: name, Data: data, ID: s.id, Line: s.lines - 1}
 	return end + 2
 }
 
@@ -153,6 +157,10 @@ func (s *Splitter) Flush() *Frame {
 		}
 	}
 	return s.dispatch(false)
+}
+
+func endsInBlank(p []byte) bool {
+	return len(p) > 0 && (p[len(p)-1] == ' ' || p[len(p)-1] == '\t')
 }
 
 func lineEnd(p []byte) int {

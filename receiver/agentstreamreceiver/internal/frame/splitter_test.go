@@ -51,6 +51,7 @@ var framings = []struct {
 	{"JSON Lines", "{\"a\":1}\n\n{\"a\":2}\r\nbroken\n{}", false, []string{`1 |{"a":1}`, `3 |{"a":2}`, "4 |broken", "5 |{}"}},
 	{"curl -i", "HTTP/1.1 200 OK\r\nDate: x\r\n\r\ndata: 1\n\n", true, []string{"4 |1"}},
 	{"blank lines added", "event: a\n\ndata: 1\n\n\n\ndata: 2\n", true, []string{"3 a|1", "7 |2"}},
+	{"spaces at line ends", "data: 1 \n\nevent: a \ndata: 2\n\ndata: [DONE]\t\n\n", true, []string{"1 |1", "4 a|2", "6 |[DONE]"}},
 	{"blank lines removed", "event: a\ndata: {}\nevent: b\ndata: 2\ndata: [DONE]", true, []string{"2 a|{}", "4 b|2", "5 |[DONE]"}},
 	{"oversized", "data: 0\n\ndata: " + strings.Repeat("x", 50) + "\ndata: y\n\ndata: 2\n\n", false, []string{"1 |0", "3 |xxxxxxxxxx…", "6 |2"}},
 	{"oversized line of JSON", "{" + strings.Repeat("x", 50) + "\n{}\n", false, []string{"1 |{xxxxxxxxx…", "2 |{}"}},
