@@ -3,6 +3,7 @@ package event
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/cespare/xxhash/v2"
 )
@@ -24,7 +25,7 @@ func Name(name string) string {
 
 // CleanText replaces what OTLP and PostgreSQL refuse: broken UTF-8 and NUL.
 func CleanText(text string) string {
-	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
+	return strings.ReplaceAll(validUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
 }
 
 // Cut shortens valid UTF-8 to at most limit bytes, between two characters.
@@ -32,5 +33,13 @@ func Cut(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
-	return strings.ToValidUTF8(text[:limit], "")
+	return validUTF8(text[:limit], "")
+}
+
+// validUTF8 checks first, which for whole text is many times faster than repairing.
+func validUTF8(text, replacement string) string {
+	if utf8.ValidString(text) {
+		return text
+	}
+	return strings.ToValidUTF8(text, replacement)
 }
