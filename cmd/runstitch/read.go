@@ -54,7 +54,7 @@ exported only with --content.`,
 				}
 				options.Dialect = customDialect
 				if options.Mapping, err = readMapping(mapping); err != nil {
-					return fmt.Errorf("--mapping %s: %w", mapping, err)
+					return fmt.Errorf("--mapping %s: %w", mapping, plainly(err))
 				}
 			} else if options.Dialect == customDialect {
 				return errors.New("--dialect custom needs --mapping FILE")

@@ -70,7 +70,7 @@ func TestABadConfigNamesTheFileAndThePlace(t *testing.T) {
 	config := printedConfig(t, "--budget", "tokens=5")
 	misspelt := file(t, "c.yaml", strings.Replace(config, "tokens:", "tokenz:", 1))
 	assert.Regexp(t, `(?s)c\.yaml: .*agent_run.*tokenz`, fail(t, "validate", misspelt))
-	assert.Regexp(t, `c\.yaml: .*line 2`, fail(t, "serve", "--config", file(t, "c.yaml", "receivers:\n\totlp:\n")))
+	assert.Regexp(t, `c\.yaml: this is not valid YAML: line 2`, fail(t, "serve", "--config", file(t, "c.yaml", "receivers:\n\totlp:\n")))
 }
 
 func TestServeKeepsItsFolderAndSaysWhatIsInTheWay(t *testing.T) {

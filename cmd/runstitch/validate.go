@@ -46,5 +46,13 @@ func naming(configs []string, err error) error {
 			names[i] = "yaml:…"
 		}
 	}
-	return fmt.Errorf("%s: %w", strings.Join(names, ", "), err)
+	return fmt.Errorf("%s: %w", strings.Join(names, ", "), plainly(err))
+}
+
+// plainly drops the steps by which the Collector came upon a syntax error.
+func plainly(err error) error {
+	if _, place, found := strings.Cut(err.Error(), "not valid YAML: yaml: "); found {
+		return errors.New("this is not valid YAML: " + place)
+	}
+	return err
 }

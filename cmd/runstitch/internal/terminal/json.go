@@ -32,9 +32,8 @@ func (jsonEscaper) Transform(dst, src []byte, atEOF bool) (written, read int, er
 		if len(dst)-written < longest {
 			return written, read, transform.ErrShortDst
 		}
-		if c := src[read]; c < utf8.RuneSelf {
-			dst[written] = c
-			written, read = written+1, read+1
+		if ascii := asciiPrefix(src[read:min(len(src), read+len(dst)-written)]); len(ascii) > 0 {
+			written, read = written+copy(dst[written:], ascii), read+len(ascii)
 			continue
 		}
 		if !atEOF && !utf8.FullRune(src[read:]) {
@@ -49,4 +48,13 @@ func (jsonEscaper) Transform(dst, src []byte, atEOF bool) (written, read int, er
 		read += size
 	}
 	return written, read, nil
+}
+
+func asciiPrefix(text []byte) []byte {
+	for i, c := range text {
+		if c >= utf8.RuneSelf {
+			return text[:i]
+		}
+	}
+	return text
 }

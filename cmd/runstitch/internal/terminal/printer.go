@@ -56,8 +56,8 @@ type Printer struct {
 // NewPrinter returns a Printer that uses colour if w is a terminal, unless
 // NO_COLOR is set.
 func NewPrinter(w io.Writer) *Printer {
-	const usualWidth, leastWidth = 160, 60
-	p := &Printer{out: bufio.NewWriter(w), width: usualWidth}
+	const usualWidth, leastWidth, bufferBytes = 160, 60, 64 << 10
+	p := &Printer{out: bufio.NewWriterSize(w, bufferBytes), width: usualWidth}
 	if file, ok := drawable(w); ok {
 		p.colour = os.Getenv("NO_COLOR") == ""
 		if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
