@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"slices"
@@ -157,7 +158,12 @@ func TestFleetAroundKafka(t *testing.T) {
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.Ports(port), kfake.SeedTopics(4, "agent_events"))
 	require.NoError(t, err)
 	t.Cleanup(cluster.Close)
-	dsn, jaeger, agent := harness.StartPostgres(t), harness.StartJaeger(t), loadAgent(t, nil)
+	dsn, jaeger := harness.StartPostgres(t), harness.StartJaeger(t)
+	agent := loadAgent(t, func(s harness.Stream, frame int) {
+		if s.Request.URL.Path == "/hangs" && frame == 3 {
+			<-s.Request.Context().Done()
+		}
+	})
 
 	var receivers, processors [2]*example
 	for i := range 2 {
@@ -166,14 +172,23 @@ func TestFleetAroundKafka(t *testing.T) {
 		processors[i] = startExample(t, withPostgres(harness.Collector(), dsn), "examples/fleet-kafka/processor.yaml",
 			append([]string{"127.0.0.1:9092", broker, "127.0.0.1:4317", jaeger.OTLPGRPC}, shortIdleTimeout...)...)
 	}
-	waitUntilBothHavePartitions(t, broker)
+	waitForConsumers(t, broker)
 	victim, survivor := processors[0], processors[1]
 
 	proxied := proxyWholeRun(t, "http://"+receivers[0].Proxy)
+	limited := harness.Post(t, "http://"+receivers[0].Proxy, loadChatRequest("limited"), "Runstitch-Budget", "tool_calls=1")
+	assert.Equal(t, http.StatusServiceUnavailable, limited.Status, "no budget can be enforced here")
+	hanging, err := harness.Open("http://"+receivers[0].Proxy+"/hangs", loadChatRequest("cut"))
+	require.NoError(t, err)
+	defer hanging.Body.Close()
+	cut := hanging.Header.Get("Runstitch-Run-Id")
 	pushed := startPushedRuns(t, receivers[0].Push)
-	for _, id := range pushed {
+	for _, id := range append([]string{cut}, pushed...) {
 		waitForCalls(t, survivor.Records, id, 1)
 	}
+
+	// Events that were not yet committed would be read again, and no run would be split.
+	waitForConsumers(t, broker)
 
 	// A member of each tier dies, the receiver with events that it has only just acknowledged.
 	victim.Kill()
@@ -187,20 +202,25 @@ func TestFleetAroundKafka(t *testing.T) {
 
 	victim.Restart()
 	pushed.requireNothingLost(t, victim)
+	record := survivor.Records.Wait(t, cut, "interrupted")
+	assert.Equal(t, []string{"search succeeded"}, record.Outcomes())
 	requireWholeRuns(t, survivor.Records, proxied)
 	requireWholeTraces(t, jaeger, proxied)
 }
 
-func waitUntilBothHavePartitions(t *testing.T, broker string) {
+// waitForConsumers waits until the two processors share the partitions, and have committed all that is in them.
+func waitForConsumers(t *testing.T, broker string) {
 	t.Helper()
 	admin, err := kadm.NewOptClient(kgo.SeedBrokers(broker))
 	require.NoError(t, err)
 	defer admin.Close()
 	harness.Eventually(t, func(c *assert.CollectT) {
-		groups, err := admin.DescribeGroups(t.Context(), "runstitch")
+		groups, err := admin.Lag(t.Context(), "runstitch")
 		require.NoError(c, err)
-		require.Len(c, groups["runstitch"].Members, 2)
-		for _, member := range groups["runstitch"].Members {
+		group := groups["runstitch"]
+		assert.Zero(c, group.Lag.Total())
+		require.Len(c, group.Members, 2)
+		for _, member := range group.Members {
 			assigned, ok := member.Assigned.AsConsumer()
 			require.True(c, ok)
 			require.Len(c, assigned.Topics, 1)

@@ -49,12 +49,14 @@ func TestOutageOfTheTracingBackend(t *testing.T) {
 	jaeger.Kill()
 	server := harness.Serve(t, loadAgent(t, nil), "--export", "http://"+jaeger.OTLPHTTP)
 
-	ids := sendBothWays(t, server, "before")
-	requireWholeRuns(t, server.Records, ids...)
-	server.Kill()
-	server.Restart()
-	ids = append(ids, sendBothWays(t, server, "after")...)
-	requireWholeRuns(t, server.Records, ids...)
+	// The outage outlasts both a crash and an orderly stop.
+	var ids []string
+	for i, end := range []func(){server.Kill, server.Stop} {
+		ids = append(ids, sendBothWays(t, server, fmt.Sprint("round", i, "-"))...)
+		requireWholeRuns(t, server.Records, ids...)
+		end()
+		server.Restart()
+	}
 
 	jaeger.Restart()
 	requireWholeTraces(t, jaeger, ids...)

@@ -7,6 +7,7 @@ extensions:
     create_directory: true
     directory_permissions: "0700"
     fsync: true
+    recreate: true
 
 receivers:
   agent_stream:

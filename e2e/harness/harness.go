@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -76,6 +77,9 @@ var (
 // FreeAddr returns a loopback host:port that nothing listens on.
 func FreeAddr(t *testing.T) string {
 	t.Helper()
+	// A child forked by a parallel test would hold the trial listener open for a moment.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
 	for range portCount {
 		port := firstPort + (portOffset+portsUsed.Add(1))%portCount
 		addr := net.JoinHostPort("127.0.0.1", strconv.Itoa(int(port)))
