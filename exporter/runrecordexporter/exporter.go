@@ -12,7 +12,6 @@ import (
 	"github.com/jonboulle/clockwork"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/component/componentstatus"
-	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
@@ -45,6 +44,8 @@ type recordExporter struct {
 
 	background sync.WaitGroup
 	failing    atomic.Bool
+	// unreached is set until the database has answered once. Only expire uses it after Start.
+	unreached bool
 }
 
 func (e *recordExporter) Start(ctx context.Context, host component.Host) (err error) {
@@ -54,6 +55,7 @@ func (e *recordExporter) Start(ctx context.Context, host component.Host) (err er
 		return err
 	}
 	// A database server that is away must not keep the proxy from starting.
+	e.unreached = err != nil
 	e.report(err)
 	e.view = live.NewView(e.store, e.clock)
 
@@ -83,9 +85,6 @@ func (e *recordExporter) Shutdown(ctx context.Context) error {
 
 func (e *recordExporter) writeTraces(ctx context.Context, traces ptrace.Traces) error {
 	endings, err := e.store.Write(ctx, record.Spans(traces, e.config.Content))
-	if errors.Is(err, store.ErrUnstorable) {
-		return consumererror.NewPermanent(err)
-	}
 	if !errors.Is(err, context.Canceled) {
 		e.report(err)
 	}
@@ -105,7 +104,10 @@ func (e *recordExporter) expire(ctx context.Context) error {
 	if err := e.store.DropExpiredShards(ctx); err != nil {
 		return err
 	}
-	e.report(nil)
+	if e.unreached {
+		e.unreached = false
+		e.report(nil)
+	}
 	if e.config.Retention == 0 {
 		return nil
 	}

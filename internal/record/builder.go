@@ -75,7 +75,7 @@ func (b *Builder) AddGap(gap event.Gap) {
 func (b *Builder) see(f *Fact) {
 	b.firstTime = earliest(earliest(b.firstTime, TimeOf(f.Time)), earliest(TimeOf(f.StartedAt), TimeOf(f.RequestedAt)))
 	b.lastTime = max(b.lastTime, TimeOf(f.Time))
-	b.lastTurn = max(b.lastTurn, f.Turn, 1)
+	b.lastTurn = max(b.lastTurn, turnNumber(f.Turn))
 	b.hints.Agent, b.hints.ConversationID = max(b.hints.Agent, f.Agent), max(b.hints.ConversationID, f.ConversationID)
 	for _, gap := range f.Gaps {
 		b.AddGap(gap)

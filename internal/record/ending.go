@@ -28,7 +28,7 @@ type ending struct {
 }
 
 func (b *Builder) turn(number int) *turn {
-	number = max(number, 1)
+	number = turnNumber(number)
 	if b.turns[number] == nil {
 		b.turns[number] = &turn{}
 	}
@@ -36,15 +36,17 @@ func (b *Builder) turn(number int) *turn {
 }
 
 func (b *Builder) addEnding(s *Span) {
-	weight := rankSeen
+	state, weight := s.State, rankSeen
 	switch {
 	case s.Type == event.TypeRunWaiting:
-		weight = rankWaiting
+		state, weight = event.StateAwaitingInput, rankWaiting
+	case state == event.StateRunning || !slices.Contains(event.States, state):
+		state, weight = event.StateInterrupted, rankGuessed
 	case s.State == event.StateInterrupted, s.Reason == event.ReasonSuperseded, s.evidence() == event.EvidenceInferred:
 		weight = closedRank(&s.Fact)
 	}
 	next := &ending{
-		standing: standingOf(&s.Fact, weight), kind: s.Type, state: s.State, reason: s.Reason,
+		standing: standingOf(&s.Fact, weight), kind: s.Type, state: state, reason: s.Reason,
 		errorType: s.ErrorType, line: s.Line(), labels: s.Labels,
 	}
 	if s.Totals != nil {

@@ -22,7 +22,7 @@ type Live struct {
 // AddLive takes in a turn in flight, after all spans. It does nothing if that
 // turn is over, so the logs never change a finished record.
 func (b *Builder) AddLive(live *Live) {
-	if last := b.lastEnding(); last != nil && last.position.turn() >= live.Turn {
+	if last := b.lastEnding(); last != nil && last.position.turn() >= turnNumber(live.Turn) {
 		return
 	}
 	b.live = live
@@ -57,7 +57,8 @@ func (l *Live) Row(key Key, stored *Row) Row {
 
 // Ahead reports whether the turn in flight is newer than any ending in stored.
 func (l *Live) Ahead(stored *Row) bool {
-	return stored == nil || l.Turn > stored.Turns || (l.Turn == stored.Turns && stored.State == event.StateRunning)
+	turn := turnNumber(l.Turn)
+	return stored == nil || turn > stored.Turns || (turn == stored.Turns && stored.State == event.StateRunning)
 }
 
 func (u *Usage) addLive(l *Live) {

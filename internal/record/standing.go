@@ -23,10 +23,14 @@ type position int64
 const (
 	seqBits = 40
 	lastSeq = 1<<seqBits - 1
+	maxTurn = 1<<(63-seqBits) - 1
 )
 
+// turnNumber makes any sender's number one that a position can hold.
+func turnNumber(turn int) int { return min(max(turn, 1), maxTurn) }
+
 func positionOf(turn int, seq int64) position {
-	return position(max(turn, 1))<<seqBits | position(seq&lastSeq)
+	return position(turnNumber(turn))<<seqBits | position(seq&lastSeq)
 }
 
 func (p position) turn() int { return int(p >> seqBits) }

@@ -48,8 +48,14 @@ func gather(spans iter.Seq2[record.Key, *record.Span]) ([]*arrival, error) {
 		}
 		span.RunID = "" // The run's row has it.
 		line.Reset()
-		if err := json.MarshalEncode(encoder, span); err != nil {
-			return nil, errors.Join(ErrUnstorable, err)
+		if json.MarshalEncode(encoder, span) != nil {
+			// Only content can fail, by being nested too deep. It must not cost the batch.
+			line.Reset()
+			encoder.Reset(&line, event.JSONOptions)
+			span.Content, span.Notes, span.Gaps = event.Content{}, nil, append(span.Gaps, event.GapUnreadableEvent)
+			if err := json.MarshalEncode(encoder, span); err != nil {
+				return nil, err
+			}
 		}
 		a.chunk = append(a.chunk, line.Bytes()...)
 	}
@@ -58,9 +64,6 @@ func gather(spans iter.Seq2[record.Key, *record.Span]) ([]*arrival, error) {
 	}
 	return arrivals, nil
 }
-
-// ErrUnstorable marks spans that would fail again if they were sent again.
-var ErrUnstorable = errors.New("a span cannot be stored")
 
 func digest(chunk []byte) int64 { return int64(xxhash.Sum64(chunk)) }
 
