@@ -52,6 +52,9 @@ linters:
     generated: strict
     presets: [std-error-handling]
     paths: [node_modules]
+    rules:
+      # These functions are tests, and not helpers.
+      - {linters: [thelper], source: 'storetest\.Each\('}
 
 formatters:
   enable: [gofumpt, goimports]

@@ -23,10 +23,19 @@ func (r *Record) WriteMarkdown(w io.Writer) error {
 
 	doc.table("Run", "Field", "Value")
 	for _, field := range []Figure{
-		{"State", string(r.State)}, {"Reason", string(r.Reason)}, {"Agent", string(r.Agent)}, {"Model", string(r.Model)},
-		{"Route", string(r.Route)}, {"Dialect", string(r.Dialect)}, {"Trigger", string(r.Trigger)}, {"Tenant", string(r.Tenant)},
-		{"Conversation", string(r.ConversationID)}, {"Message", string(r.MessageID)}, {"Trace", string(r.TraceID)},
-		{"Started", formatTime(r.StartedAt)}, {"Ended", formatTime(r.EndedAt)},
+		{"State", string(r.State)},
+		{"Reason", string(r.Reason)},
+		{"Agent", string(r.Agent)},
+		{"Model", string(r.Model)},
+		{"Route", string(r.Route)},
+		{"Dialect", string(r.Dialect)},
+		{"Trigger", string(r.Trigger)},
+		{"Tenant", string(r.Tenant)},
+		{"Conversation", string(r.ConversationID)},
+		{"Message", string(r.MessageID)},
+		{"Trace", string(r.TraceID)},
+		{"Started", formatTime(r.StartedAt)},
+		{"Ended", formatTime(r.EndedAt)},
 	} {
 		if field.Value != "" {
 			doc.row(field.Label, field.Value)

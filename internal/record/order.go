@@ -39,10 +39,9 @@ func (b *Builder) timeline(r *Record) Timeline {
 	}
 	for _, n := range slices.SortedFunc(maps.Values(b.notes), note.compare) {
 		within(Text(n.Task), n.position)
-		switch {
-		case n.Type == event.TypeCheckStarted, n.Type == event.TypeRetry:
+		if n.Type == event.TypeCheckStarted || n.Type == event.TypeRetry {
 			t.addOther(n.Entry, n.position, phaseOpening)
-		default:
+		} else {
 			t.addOther(n.Entry, n.position, phaseNote)
 		}
 	}

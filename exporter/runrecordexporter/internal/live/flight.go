@@ -98,7 +98,7 @@ func (f *flight) apply(l logged) {
 	if g.labelled || l.kind == event.TypeUsage {
 		var e event.Event
 		if event.ParseJSON([]byte(l.body), &e) == nil {
-			f.head.Labels.Merge(e.Labels)
+			f.head.Merge(e.Labels)
 			f.head.Spent(&e.Spend)
 			f.encodedHead = ""
 		}

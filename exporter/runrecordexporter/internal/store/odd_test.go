@@ -20,8 +20,10 @@ import (
 // A batch that can never be written would hold up all that come after it.
 func TestNoSpanIsTooOddToStoreAndShow(t *testing.T) {
 	oddValues := []any{
-		"", "\x00", "\xff", "0", "run.finished", "run.waiting", "running", strings.Repeat("é", 2000), 
-		`{"a":1,"a":"\ud800"}`, 0, -1, math.MaxInt64, math.MinInt64, 1 << 23, 1.5, true, []any{1, "\x00"}, map[string]any{"a": nil},
+		"", "\x00", "\xff", "0", "run.finished", "run.waiting", "running", strings.Repeat("é", 2000),
+		`{"a":1,"a":"\ud800"}`, 0, -1, math.MaxInt64, math.MinInt64, 1 << 23, 1.5, true,
+		[]any{1, "\x00"},
+		map[string]any{"a": nil},
 	}
 	storetest.Each(t, func(t *testing.T, db *storetest.Database) {
 		s := db.Open(t)
