@@ -111,3 +111,14 @@ func TestAFailedExportIsAnError(t *testing.T) {
 	backend.Close()
 	assert.Contains(t, fail(t, "read", "--export", strings.Replace(backend.URL, "http", "grpc", 1), path), "--export: ")
 }
+
+func TestReadTriesAMappingAndListsWhatItLeft(t *testing.T) {
+	const example = "../../examples/custom/"
+	done := runstitch(t, "read", "--json", "--mapping", example+"mapping.yaml", example+"deploy.sse")
+	require.Zero(t, done.code, done.stderr)
+	assert.Len(t, records(t, done.stdout)[0].Tools, 3)
+	assert.Regexp(t, `unmapped:\n +1  cache\n$`, done.stderr)
+
+	misspelt := file(t, "m.yaml", "custom:\n  events:\n    - mtach: x\n")
+	assert.Regexp(t, `(?s)--mapping \S+m\.yaml: .*events\[0\].*mtach`, fail(t, "read", "--mapping", misspelt, example+"deploy.sse"))
+}

@@ -71,3 +71,16 @@ func TestInertSpellsOutWhatATerminalWouldActOn(t *testing.T) {
 		assert.Equal(t, want, Inert(text))
 	}
 }
+
+func TestEntriesFoldARequestAndItsStart(t *testing.T) {
+	var timeline record.Timeline
+	require.NoError(t, json.Unmarshal([]byte(`[
+		{"type": "tool.requested", "tool": "a"}, {"type": "tool.started", "tool": "a", "evidence": "observed"},
+		{"type": "tool.requested", "tool": "b"}, {"type": "tool.started", "tool": "b", "evidence": "inferred"},
+		{"type": "tool.requested", "tool": "c"}, {"type": "tool.started", "tool": "d"}, {"type": "tool.requested", "tool": "e"}]`), &timeline))
+	var places []int
+	for place := range Entries(timeline) {
+		places = append(places, place)
+	}
+	assert.Equal(t, []int{1, 2, 4, 5, 6}, places)
+}

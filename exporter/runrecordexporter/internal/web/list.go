@@ -123,7 +123,7 @@ func (listPage) Fields() []field {
 		{Name: "tenant", Label: "Tenant"},
 		{Name: "trigger", Label: "Trigger", Choices: []string{"interactive", "scheduled"}},
 		{Name: "budget_status", Label: "Budget", Choices: []string{"within", "approaching", "exhausted", "unknown"}},
-		{Name: "from", Label: "Started since", Hint: "24h, 7d or a UTC date"},
-		{Name: "to", Label: "Started before", Hint: "24h, 7d or a UTC date"},
+		{Name: "from", Label: "Since (UTC)", Hint: "7d or 2027-01-31"},
+		{Name: "to", Label: "Before (UTC)", Hint: "7d or 2027-01-31"},
 	}
 }
