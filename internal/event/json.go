@@ -15,6 +15,9 @@ func (e *Event) AppendJSON(dst []byte) ([]byte, error) {
 		*Event
 		Line string `json:"line"`
 	}{e, e.Line()}, JSONOptions)
+	if dst == nil {
+		return encoded, err
+	}
 	return append(dst, encoded...), err
 }
 

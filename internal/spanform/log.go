@@ -8,13 +8,14 @@ import (
 	"github.com/runstitch/runstitch/internal/ids"
 )
 
-// PutEventLog makes record the log form of an event: its JSON as the body, and
-// run and tenant as attributes, so that a reader can route it unparsed.
-func PutEventLog(record plog.LogRecord, e *event.Event) error {
+// AppendEventLog adds the log form of an event: its JSON as the body, and run
+// and tenant as attributes, so that a reader can route it unparsed.
+func AppendEventLog(records plog.LogRecordSlice, e *event.Event) error {
 	body, err := e.AppendJSON(nil)
 	if err != nil {
 		return err
 	}
+	record := records.AppendEmpty()
 	record.Body().SetStr(string(body))
 	record.SetEventName(string(e.Type))
 	record.SetTimestamp(pcommon.NewTimestampFromTime(e.Time))

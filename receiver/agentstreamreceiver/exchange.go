@@ -44,7 +44,7 @@ type exchange struct {
 	// mu guards all below. The handler holds it except while it waits for the
 	// agent; timers take it to add a notice or to stop the run.
 	mu     sync.Mutex
-	client client
+	client requester
 	run    *liveRun
 	reader *stream.Reader
 	// unified is set if the client gets unified events in place of the agent's.
@@ -55,7 +55,7 @@ type exchange struct {
 }
 
 func serveExchange(rt *route, w http.ResponseWriter, r *http.Request) {
-	x := &exchange{route: rt, request: r, events: rt.Events, client: newClient(w)}
+	x := &exchange{route: rt, request: r, events: rt.Events, client: newRequester(w)}
 	if rt.OnDisconnect == OnDisconnectFollow {
 		defer x.follow()()
 	} else {
@@ -68,6 +68,9 @@ func serveExchange(rt *route, w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	rt.forward(w, r.WithContext(x.upstream), x.addTraceParent, x.respond, x.fail)
+	if x.response != nil {
+		x.relay()
+	}
 }
 
 // admit starts the run if the request is plainly an agent's, or is meant for us.
@@ -171,7 +174,8 @@ func (x *exchange) respond(response *http.Response) error {
 		x.endUnserved(turn.Ending{State: event.StateFailed, Reason: event.ReasonUpstreamError, ErrorType: "http_" + strconv.Itoa(response.StatusCode)})
 		return nil
 	}
-	x.relay(response, isJSON(kind))
+	x.response = &http.Response{StatusCode: response.StatusCode, Header: response.Header, Body: response.Body}
+	x.trailer, x.unary, response.Body = &response.Trailer, isJSON(kind), http.NoBody
 	return errAnswered
 }
 

@@ -24,6 +24,7 @@ import (
 const (
 	// maxQueuedEvents bounds each queue. Past it, events are dropped.
 	maxQueuedEvents = 50_000
+	keptLogEvents   = 4096
 	logInterval     = 100 * time.Millisecond
 	probeTimeout    = time.Second
 	stopTimeout     = 10 * time.Second
@@ -50,9 +51,9 @@ type pipeline struct {
 	mu          sync.Mutex
 	queuedSpans ptrace.Traces
 	spanCount   int
-	queuedLogs  plog.Logs
-	records     plog.LogRecordSlice
-	logCount    int
+	queuedLogs  []event.Event
+	// spareLogs is the queue's second buffer, and the log sender's alone.
+	spareLogs []event.Event
 
 	spansWaiting, logsWaiting chan struct{}
 	stopping                  chan struct{}
@@ -157,37 +158,41 @@ func (p *pipeline) log(e *event.Event) {
 	if p.logs == nil {
 		return
 	}
-	record := plog.NewLogRecord()
-	if err := spanform.PutEventLog(record, e); err != nil {
-		p.reporter.dropped(signalLogs, 1, err)
-		return
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.logCount >= maxQueuedEvents {
+	if len(p.queuedLogs) >= maxQueuedEvents {
 		p.reporter.dropped(signalLogs, 1, errQueueFull)
 		return
 	}
-	if p.logCount++; p.logCount == 1 {
-		p.queuedLogs = plog.NewLogs()
-		resource := p.queuedLogs.ResourceLogs().AppendEmpty()
-		resource.Resource().Attributes().PutStr("service.name", defaultService)
-		scope := resource.ScopeLogs().AppendEmpty()
-		scope.Scope().SetName(spanform.EventScope)
-		p.records = scope.LogRecords()
+	if p.queuedLogs = append(p.queuedLogs, *e); len(p.queuedLogs) == 1 {
 		wake(p.logsWaiting)
 	}
-	record.MoveTo(p.records.AppendEmpty())
 }
 
+// sendQueuedLogs also encodes them, which a stream then need not wait for.
 func (p *pipeline) sendQueuedLogs() {
 	p.mu.Lock()
-	logs, count := p.queuedLogs, p.logCount
-	p.queuedLogs, p.records, p.logCount = plog.Logs{}, plog.LogRecordSlice{}, 0
+	events := p.queuedLogs
+	p.queuedLogs, p.spareLogs = p.spareLogs, nil
 	p.mu.Unlock()
-	if count == 0 {
+	if len(events) == 0 {
 		return
 	}
+	logs := plog.NewLogs()
+	resource := logs.ResourceLogs().AppendEmpty()
+	resource.Resource().Attributes().PutStr("service.name", defaultService)
+	scope := resource.ScopeLogs().AppendEmpty()
+	scope.Scope().SetName(spanform.EventScope)
+	scope.LogRecords().EnsureCapacity(len(events))
+	for i := range events {
+		if err := spanform.AppendEventLog(scope.LogRecords(), &events[i]); err != nil {
+			p.reporter.dropped(signalLogs, 1, err)
+		}
+	}
+	if clear(events); len(events) <= keptLogEvents {
+		p.spareLogs = events[:0]
+	}
+	count := logs.LogRecordCount()
 	ctx := p.obs.StartLogsOp(p.ctx)
 	err := p.logs.ConsumeLogs(ctx, logs)
 	p.obs.EndLogsOp(ctx, obsFormat, count, err)

@@ -4,21 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"net"
 	"net/http"
-	"slices"
 	"sync"
 
 	"github.com/jonboulle/clockwork"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/component/componentstatus"
-	"go.opentelemetry.io/collector/config/confighttp"
-	"go.opentelemetry.io/collector/config/configoptional"
 	"go.opentelemetry.io/collector/receiver"
 	"go.uber.org/zap"
 
-	"github.com/runstitch/runstitch/internal/access"
 	"github.com/runstitch/runstitch/internal/statestore"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/waiting"
 )
@@ -112,54 +106,6 @@ func (r *streamReceiver) openState(ctx context.Context) error {
 	}
 	r.store = store
 	r.waiting.Start(store)
-	return nil
-}
-
-// listen serves handler with bodies of any size, as they were sent. With
-// guarded, web pages of other sites are kept out.
-func (r *streamReceiver) listen(ctx context.Context, key string, cfg confighttp.ServerConfig, handler http.Handler, guarded bool) error {
-	cfg.CompressionAlgorithms = []string{}
-	if cfg.MaxRequestBodySize <= 0 {
-		cfg.MaxRequestBodySize = math.MaxInt64
-	}
-	if cors := cfg.CORS.Get(); cors != nil {
-		own := *cors
-		own.AllowedHeaders = slices.Concat(cors.AllowedHeaders, requestHeaders, []string{"Content-Type", "Authorization"})
-		own.ExposedHeaders = slices.Concat(cors.ExposedHeaders, []string{headerRunID})
-		cfg.CORS = configoptional.Some(own)
-	}
-	if guarded {
-		handler = access.Guard(&cfg, handler)
-	}
-	counted := http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		r.work.Add(1)
-		defer r.work.Done()
-		// Without it, an answer that comes before the request's end can be cut.
-		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is.
-		body := request.Body
-		handler.ServeHTTP(w, request)
-		// In full duplex, net/http resets a connection whose body it has to
-		// finish reading itself. Close does that here, where it delays no answer.
-		if request.ContentLength > 0 || w.Header()["Content-Length"] != nil {
-			_ = body.Close()
-		}
-	})
-	server, err := cfg.ToServer(ctx, r.host.GetExtensions(), r.settings.TelemetrySettings, counted)
-	if err != nil {
-		return fmt.Errorf("%s: %w", key, err)
-	}
-	server.BaseContext = func(net.Listener) context.Context { return r.ctx }
-	listener, err := cfg.ToListener(ctx)
-	if err != nil {
-		return fmt.Errorf("%s::endpoint: %w", key, err)
-	}
-	server.Addr = listener.Addr().String()
-	r.servers = append(r.servers, server)
-	r.work.Go(func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			componentstatus.ReportStatus(r.host, componentstatus.NewFatalErrorEvent(err))
-		}
-	})
 	return nil
 }
 

@@ -20,7 +20,7 @@ import (
 const (
 	// idleBufferBytes fits a usual event. A larger buffer is borrowed only
 	// while reads fill this one.
-	idleBufferBytes   = 1 << 10
+	idleBufferBytes   = 512
 	heartbeatInterval = 10 * time.Second
 )
 
@@ -31,6 +31,7 @@ const (
 // rewrites: the client gets whole frames, unpacked, after they were decoded.
 type relayState struct {
 	response *http.Response
+	trailer  *http.Header
 	rewrites bool
 	// unary is set if the body is one JSON document.
 	unary bool
@@ -55,14 +56,17 @@ type relayState struct {
 	broken       bool
 }
 
-// relay passes the response on and reads it. The lock is held.
-func (x *exchange) relay(response *http.Response, unary bool) {
+// relay passes the response on and reads it.
+func (x *exchange) relay() {
+	response := x.response
+	defer response.Body.Close()
+	x.mu.Lock()
+	defer x.mu.Unlock()
 	streams := x.receiver.reporter.metrics.AgentStreamOpenStreams
 	streams.Add(context.Background(), 1)
 	defer streams.Add(context.Background(), -1)
 
 	encoding := response.Header.Get("Content-Encoding")
-	x.response, x.unary = response, unary
 	x.rewrites = decompress.Knows(encoding) && (x.events != EventsNative || x.Notices || x.mayBeStopped())
 	if x.rewrites {
 		response.Header.Del("Content-Encoding")
@@ -77,7 +81,7 @@ func (x *exchange) relay(response *http.Response, unary bool) {
 		defer x.keepAlive()()
 	}
 	// A document can still be refused as a whole.
-	if !x.rewrites || !unary || x.unified != nil {
+	if !x.rewrites || !x.unary || x.unified != nil {
 		x.client.sendHeaders(response.StatusCode, response.Header)
 	}
 	err := x.readBody(decompress.NewReader(encoding, readerFunc(x.readAgent)))
@@ -310,7 +314,7 @@ func (x *exchange) endRelay() {
 		x.Closed(x.run.turn)
 	}
 	x.client.flush()
-	for name, values := range x.response.Trailer {
+	for name, values := range *x.trailer {
 		x.client.w.Header()[http.TrailerPrefix+name] = values
 	}
 	// Unified events have told of the break, and end properly.

@@ -133,7 +133,7 @@ func (r *Run) Logs(events ...event.Event) plog.Logs {
 		if e.Type == event.TypeRunStarted {
 			e.Labels, r.Now = r.Labels, r.turnStart.Add(-r.Step)
 		}
-		if err := spanform.PutEventLog(scope.LogRecords().AppendEmpty(), r.Stamp(e)); err != nil {
+		if err := spanform.AppendEventLog(scope.LogRecords(), r.Stamp(e)); err != nil {
 			panic(err)
 		}
 	}

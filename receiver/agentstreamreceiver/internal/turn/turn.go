@@ -8,6 +8,7 @@ package turn
 
 import (
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/runstitch/runstitch/internal/event"
@@ -78,15 +79,12 @@ type Turn struct {
 
 	usage usage
 	reply reply
-
-	// scratch is reused, since an Event is large and would escape to the heap.
-	scratch *event.Event
 }
 
 // New returns a Turn that has emitted nothing yet. The time is now until the
 // first call of At.
 func New(run Run, settings Settings, sink Sink, now time.Time) *Turn {
-	return &Turn{run: run, settings: settings, sink: sink, now: now, scratch: new(event.Event)}
+	return &Turn{run: run, settings: settings, sink: sink, now: now}
 }
 
 // Run returns the run as it is known now.
@@ -172,8 +170,7 @@ func (t *Turn) tick() time.Time {
 	return t.last
 }
 
-// next returns the event to fill in and emit. Nothing else may be emitted in
-// between.
+// next returns the event to fill in and emit, which takes it back.
 func (t *Turn) next(kind event.Type, evidence event.Evidence) *event.Event {
 	t.Begin()
 	if t.KeepsContent() && kind != event.TypeUsage {
@@ -182,9 +179,11 @@ func (t *Turn) next(kind event.Type, evidence event.Evidence) *event.Event {
 	return t.blank(kind, evidence)
 }
 
+// blanks spares an allocation: an Event is large, and escapes to the heap.
+var blanks = sync.Pool{New: func() any { return new(event.Event) }}
+
 func (t *Turn) blank(kind event.Type, evidence event.Evidence) *event.Event {
-	e := t.scratch
-	*e = event.Event{}
+	e := blanks.Get().(*event.Event)
 	e.Type, e.Evidence, e.Time = kind, evidence, t.tick()
 	return e
 }
@@ -195,6 +194,8 @@ func (t *Turn) emit(e *event.Event) {
 		e.Seq = t.run.Seq
 		t.send(e)
 	}
+	*e = event.Event{}
+	blanks.Put(e)
 }
 
 func (t *Turn) send(e *event.Event) {

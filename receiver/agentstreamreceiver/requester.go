@@ -9,9 +9,9 @@ import (
 // keptBufferBytes is the largest buffer that an idle stream keeps.
 const keptBufferBytes = 4 << 10
 
-// client is the requester's end of an exchange. The exchange's lock guards it,
+// requester is the client's end of an exchange. The exchange's lock guards it,
 // but for abandon.
-type client struct {
+type requester struct {
 	w        http.ResponseWriter
 	response *http.ResponseController
 	// pending goes out with the next flush, once the headers have.
@@ -24,11 +24,11 @@ type client struct {
 	released  bool
 }
 
-func newClient(w http.ResponseWriter) client {
-	return client{w: w, response: http.NewResponseController(w)}
+func newRequester(w http.ResponseWriter) requester {
+	return requester{w: w, response: http.NewResponseController(w)}
 }
 
-func (c *client) sendHeaders(status int, header http.Header) {
+func (c *requester) sendHeaders(status int, header http.Header) {
 	for name, values := range header {
 		c.w.Header()[name] = append(c.w.Header()[name], values...)
 	}
@@ -39,14 +39,14 @@ func (c *client) sendHeaders(status int, header http.Header) {
 }
 
 // write sends p at once.
-func (c *client) write(p []byte) {
+func (c *requester) write(p []byte) {
 	if !c.gone {
 		_, err := c.w.Write(p)
 		c.gone = err != nil && len(p) > 0 || c.response.Flush() != nil
 	}
 }
 
-func (c *client) flush() {
+func (c *requester) flush() {
 	if c.headersSent && len(c.pending) > 0 {
 		c.write(c.pending)
 		c.pending = emptied(c.pending)
@@ -54,7 +54,7 @@ func (c *client) flush() {
 }
 
 // abandon makes a write that is blocked fail.
-func (c *client) abandon() {
+func (c *requester) abandon() {
 	c.releaseMu.Lock()
 	defer c.releaseMu.Unlock()
 	if !c.released {
@@ -62,7 +62,7 @@ func (c *client) abandon() {
 	}
 }
 
-func (c *client) release() {
+func (c *requester) release() {
 	c.releaseMu.Lock()
 	defer c.releaseMu.Unlock()
 	c.gone, c.released = true, true
