@@ -25,6 +25,7 @@ import (
 type exchange struct {
 	*route
 	request *http.Request
+	body    *readAhead
 	// disconnect ends the request to the agent.
 	disconnect context.CancelFunc
 	upstream   context.Context
@@ -55,19 +56,20 @@ type exchange struct {
 }
 
 func serveExchange(rt *route, w http.ResponseWriter, r *http.Request) {
-	x := &exchange{route: rt, request: r, events: rt.Events, client: newRequester(w)}
+	x := &exchange{route: rt, request: r, body: &readAhead{body: r.Body}, events: rt.Events, client: newRequester(w)}
 	if rt.OnDisconnect == OnDisconnectFollow {
 		defer x.follow()()
 	} else {
 		x.upstream, x.disconnect = context.WithCancel(r.Context())
 	}
 	defer x.disconnect()
+	defer x.body.Close()
 	defer x.finish()
 	if refused := x.admit(); refused != nil {
 		x.refuse(refused)
 		return
 	}
-	rt.forward(w, r.WithContext(x.upstream), x.addTraceParent, x.respond, x.fail)
+	rt.forward(w, r.WithContext(x.upstream), x.complete, x.respond, x.fail)
 	if x.response != nil {
 		x.relay()
 	}
@@ -84,7 +86,7 @@ func (x *exchange) admit() *refusal {
 		return badRequest(err)
 	}
 	x.asked = &dialect.Request{Method: r.Method, Path: r.URL.EscapedPath(), Header: r.Header}
-	x.asked.Body, x.requestErr = copyRequestBody(r, x.receiver.cfg.MaxRequestCopy)
+	x.asked.Body, x.requestErr = x.body.copyJSON(r, x.receiver.cfg.MaxRequestCopy)
 	x.guess, x.opening = x.reading.recognize(x.asked)
 	x.spec.tenant, err = x.receiver.cfg.Tenant.FromRequest(r)
 
@@ -137,7 +139,12 @@ func credential(header http.Header) string {
 	return cmp.Or(header.Get("Authorization")+header.Get("X-Api-Key")+header.Get("Api-Key"), header.Get("Cookie"))
 }
 
-func (x *exchange) addTraceParent(out *http.Request) {
+// complete gives the agent's request a body that outlives ReverseProxy, which
+// returns before a stream is relayed, and the turn's span as its parent.
+func (x *exchange) complete(out *http.Request) {
+	if out.Body != nil {
+		out.Body = x.body
+	}
 	if x.run != nil {
 		out.Header.Set(headerTraceParent, traceParent(x.run.turn.Run()))
 	}

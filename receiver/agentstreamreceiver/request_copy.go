@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/decompress"
@@ -14,10 +15,9 @@ import (
 // taken for an upload that waits for the response.
 const bodyPause = 250 * time.Millisecond
 
-// copyRequestBody reads a JSON body ahead, since it tells which run a request
-// continues. The request then still yields every byte. An error says that the
-// body is too large to copy.
-func copyRequestBody(r *http.Request, limit int) (string, error) {
+// copyJSON reads r's body ahead if it may be JSON, since that tells which run a
+// request continues. An error says that the body is too large to copy.
+func (a *readAhead) copyJSON(r *http.Request, limit int) (string, error) {
 	if r.Method != http.MethodPost || r.ContentLength == 0 || !mayBeJSON(r.Header) {
 		return "", nil
 	}
@@ -27,12 +27,10 @@ func copyRequestBody(r *http.Request, limit int) (string, error) {
 	if r.ContentLength > int64(limit) {
 		return "", tooLarge()
 	}
-	ahead := &readAhead{body: r.Body}
-	r.Body = ahead
-	if !ahead.fill(r.ContentLength, limit) {
+	if !a.fill(r.ContentLength, limit) {
 		return "", nil
 	}
-	body := ahead.copied
+	body := a.copied
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" {
 		var plain strings.Builder
 		// What cannot be unpacked is the agent's to refuse.
@@ -61,7 +59,8 @@ func mayBeJSON(header http.Header) bool {
 // readAhead yields what was copied and then the rest of the body. It lets go of
 // the copy once that is read, since the request lives as long as its stream.
 type readAhead struct {
-	body   io.ReadCloser
+	body   io.Reader
+	closed atomic.Bool
 	copied string
 	// pending brings the read that was under way when the body paused.
 	pending chan piece
@@ -106,6 +105,9 @@ func (a *readAhead) fill(length int64, limit int) bool {
 }
 
 func (a *readAhead) Read(p []byte) (int, error) {
+	if a.closed.Load() {
+		return 0, http.ErrBodyReadAfterClose
+	}
 	if a.copied == "" && a.pending != nil {
 		next := <-a.pending
 		a.copied, a.err, a.pending = string(next.data), next.err, nil
@@ -125,4 +127,8 @@ func (a *readAhead) Read(p []byte) (int, error) {
 	return a.body.Read(p)
 }
 
-func (a *readAhead) Close() error { return a.body.Close() }
+// Close leaves the client's body open: closing that waits for the client.
+func (a *readAhead) Close() error {
+	a.closed.Store(true)
+	return nil
+}
