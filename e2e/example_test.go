@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -46,6 +47,16 @@ func startExample(t *testing.T, cmd *exec.Cmd, path string, oldNew ...string) *e
 	cmd.Dir = t.TempDir()
 	e.Process = harness.Start(t, cmd, listeners...)
 	return e
+}
+
+// scrape returns the collector's own metrics as text.
+func (e *example) scrape(t require.TestingT) string {
+	response, err := harness.Client.Get("http://" + e.Metrics + "/metrics")
+	require.NoError(t, err)
+	defer response.Body.Close()
+	metrics, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	return string(metrics)
 }
 
 func TestExampleConfigsAreValid(t *testing.T) {

@@ -50,13 +50,9 @@ func (runs halfPushed) push(t *testing.T, pushAddr string, from, to int) {
 func (runs halfPushed) requireNothingLost(t *testing.T, restarted *example) {
 	t.Helper()
 	harness.Eventually(t, func(c *assert.CollectT) {
-		response, err := harness.Client.Get("http://" + restarted.Metrics + "/metrics")
-		require.NoError(c, err)
-		defer response.Body.Close()
-		metrics, err := io.ReadAll(response.Body)
-		require.NoError(c, err)
-		assert.Regexp(c, `(?m)^otelcol_processor_agent_run_open_runs(\{.*\})? 0$`, string(metrics))
-		assert.Regexp(c, `(?m)^otelcol_processor_agent_run_outbox_size(\{.*\})? 0$`, string(metrics))
+		metrics := restarted.scrape(c)
+		assert.Regexp(c, `(?m)^otelcol_processor_agent_run_open_runs(\{.*\})? 0$`, metrics)
+		assert.Regexp(c, `(?m)^otelcol_processor_agent_run_outbox_size(\{.*\})? 0$`, metrics)
 	})
 	split := 0
 	for _, id := range runs {

@@ -6,10 +6,15 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -36,9 +41,9 @@ func requireWholeTraces(t *testing.T, jaeger *harness.Jaeger, ids ...string) {
 			traces, err := jaeger.Find("runstitch.run.id", id)
 			require.NoError(c, err)
 			require.Len(c, traces, 1, id)
-			tree := []byte(traces[0].Tree("runstitch.run.state", "runstitch.call.outcome"))
-			assert.Equal(c, 1, bytes.Count(tree, []byte("[completed]")), "%s", tree)
-			assert.Equal(c, loadCalls, bytes.Count(tree, []byte("execute_tool search [succeeded]")), "%s", tree)
+			tree := traces[0].Tree("runstitch.run.state", "runstitch.call.outcome")
+			assert.Equal(c, 1, strings.Count(tree, "[completed]"), tree)
+			assert.Equal(c, loadCalls, strings.Count(tree, "execute_tool search [succeeded]"), tree)
 		})
 	}
 }
@@ -66,11 +71,7 @@ func TestOutageOfTheStore(t *testing.T) {
 	t.Parallel()
 	jaeger := harness.StartJaeger(t)
 	server := harness.Serve(t, loadAgent(t, nil), "--export", "http://"+jaeger.OTLPHTTP)
-	db, err := sql.Open("sqlite", filepath.Join(server.DataDir, "runs.db")+"?_txlock=immediate&_pragma=busy_timeout(60000)")
-	require.NoError(t, err)
-	defer db.Close()
-	lock, err := db.Begin()
-	require.NoError(t, err)
+	unlock := lockDatabase(t, filepath.Join(server.DataDir, "runs.db"))
 
 	ids := sendBothWays(t, server, "locked")
 	requireWholeTraces(t, jaeger, ids...)
@@ -78,8 +79,87 @@ func TestOutageOfTheStore(t *testing.T) {
 	require.NoError(t, err, "the API answers while the store is locked")
 	require.Empty(t, stored)
 
-	require.NoError(t, lock.Rollback())
+	unlock()
 	requireWholeRuns(t, server.Records, ids...)
+}
+
+// lockDatabase holds SQLite's write lock, as a careless shell or backup job would.
+func lockDatabase(t *testing.T, path string) (unlock func()) {
+	t.Helper()
+	db, err := sql.Open("sqlite", path+"?_txlock=immediate&_pragma=busy_timeout(60000)")
+	require.NoError(t, err)
+	t.Cleanup(func() { db.Close() })
+	lock, err := db.Begin()
+	require.NoError(t, err)
+	return func() { require.NoError(t, lock.Rollback()) }
+}
+
+func TestOutageThatFillsTheOutbox(t *testing.T) {
+	t.Parallel()
+	data := t.TempDir()
+	server := startExample(t, harness.Runstitch("serve"), "examples/fleet-replicas/replica.yaml",
+		"http://127.0.0.1:8080", loadAgent(t, nil),
+		"postgres:\n      dsn: ${env:RUNSTITCH_POSTGRES}", "sqlite: {path: "+data+"/runs.db}",
+		"  agent_run:\n", "  agent_run:\n    limits: {outbox_mib: 1}\n")
+	unlock := lockDatabase(t, data+"/runs.db")
+
+	var accepted []string
+	for {
+		require.Less(t, len(accepted), 5000, "the outbox has no bound")
+		id := fmt.Sprint("pushed-", len(accepted))
+		answer := harness.Post(t, "http://"+server.Push+"/v1/streams", loadStream(), "Runstitch-Run-Id", id)
+		if answer.Status != http.StatusOK {
+			require.Contains(t, []int{http.StatusTooManyRequests, http.StatusServiceUnavailable}, answer.Status)
+			assert.NotEmpty(t, answer.Header.Get("Retry-After"))
+			break
+		}
+		accepted = append(accepted, id)
+	}
+	var proxied []string
+	for strings.Contains(server.scrape(t), `agent_run_dropped{cause="outbox_full"} 0`) {
+		require.Less(t, len(proxied), 5000, "the outbox has no bound")
+		for range 10 {
+			proxied = append(proxied, proxyWholeRun(t, "http://"+server.Proxy))
+		}
+	}
+	assert.Less(t, strings.Count(server.Log(), "\n"), 40, "the log is flooded")
+
+	unlock()
+	requireWholeRuns(t, server.Records, accepted...)
+	marked := 0
+	for _, id := range proxied {
+		if record := server.Records.Wait(t, id, "completed"); slices.Contains(record.Gaps, "dropped_telemetry") {
+			marked++
+		} else {
+			assertWholeRun(t, &record)
+		}
+	}
+	assert.Positive(t, marked)
+}
+
+func TestOutageOfAClientThatStopsReading(t *testing.T) {
+	t.Parallel()
+	delta := `{"type":"text-delta","id":"t","delta":"` + strings.Repeat("x", 64<<10) + `"}`
+	// Far more than the sockets between agent and client can hold.
+	const deltas = 1000
+	var sent atomic.Int32
+	server := harness.Serve(t, loadAgent(t, func(s harness.Stream, frame int) {
+		for s.Request.URL.Path == "/long" && frame == 1 && sent.Add(1) <= deltas {
+			s.Data(delta)
+		}
+	}))
+	stalled, err := harness.Open(server.Proxy+"/long", loadChatRequest("stalled"))
+	require.NoError(t, err)
+	defer stalled.Body.Close()
+
+	requireWholeRuns(t, server.Records, sendBothWays(t, server, "meanwhile")...)
+	time.Sleep(time.Second)
+	assert.Less(t, int(sent.Load()), deltas, "the proxy must hold the agent back, and not gather its answer")
+
+	size, err := io.Copy(io.Discard, stalled.Body)
+	require.NoError(t, err)
+	assert.EqualValues(t, len(loadStream())+deltas*len("data: "+delta+"\n\n"), size)
+	requireWholeRuns(t, server.Records, stalled.Header.Get("Runstitch-Run-Id"))
 }
 
 func TestOutageFromDamagedState(t *testing.T) {
@@ -112,7 +192,7 @@ func TestOutageFromDamagedState(t *testing.T) {
 			assert.Regexp(t, "(?i)state", server.Log()[logged:], "the log names the damage")
 			// Push either refuses, or keeps its promise.
 			answer := harness.Post(t, server.Push+"/v1/streams", loadStream(), "Runstitch-Run-Id", "after")
-			if answer.Status != 503 {
+			if answer.Status != http.StatusServiceUnavailable {
 				server.Kill()
 				server.Restart()
 				requireWholeRuns(t, server.Records, "after")
@@ -138,7 +218,7 @@ func TestSignalsDrainStreams(t *testing.T) {
 			})
 			server := harness.Serve(t, agent)
 			open := func(path string) (id string, body io.Reader) {
-				response, err := harness.Open(server.Proxy+path, loadChatRequest(path)) //nolint:bodyclose // Closed with the test.
+				response, err := harness.Open(server.Proxy+path, loadChatRequest(path))
 				require.NoError(t, err)
 				t.Cleanup(func() { response.Body.Close() })
 				id = response.Header.Get("Runstitch-Run-Id")
@@ -150,7 +230,7 @@ func TestSignalsDrainStreams(t *testing.T) {
 
 			server.Signal(signal)
 			harness.Eventually(t, func(c *assert.CollectT) {
-				conn, err := net.Dial("tcp", server.Proxy[len("http://"):])
+				conn, err := net.Dial("tcp", strings.TrimPrefix(server.Proxy, "http://"))
 				if !assert.Error(c, err, "the drain has not begun") {
 					conn.Close()
 				}

@@ -125,13 +125,13 @@ func (t Trace) Tree(tags ...string) string {
 	draw = func(parent, indent string) string {
 		var branches []string
 		for _, span := range children[parent] {
-			line := indent + span.OperationName
+			words := []string{span.OperationName}
 			for _, tag := range tags {
 				if value := span.Tag(tag); value != "" {
-					line += " [" + value + "]"
+					words = append(words, "["+value+"]")
 				}
 			}
-			branches = append(branches, line+"\n"+draw(span.SpanID, indent+"  "))
+			branches = append(branches, indent+strings.Join(words, " ")+"\n"+draw(span.SpanID, indent+"  "))
 		}
 		slices.Sort(branches)
 		return strings.Join(branches, "")
