@@ -43,3 +43,13 @@ func validUTF8(text, replacement string) string {
 	}
 	return strings.ToValidUTF8(text, replacement)
 }
+
+// ErrorClass replaces an error's whole text, which some producers put where its
+// class belongs.
+func ErrorClass(text string) string {
+	const longest = 100
+	if len(text) > longest || strings.ContainsFunc(text, func(c rune) bool { return c <= ' ' || c == '=' || c == '"' || c > '~' }) {
+		return "_OTHER"
+	}
+	return text
+}

@@ -34,6 +34,8 @@ type Builder struct {
 	turns     map[int]*turn
 	budgets   map[event.BudgetName]event.Budget
 	live      *Live
+
+	instrumented instrumented
 }
 
 // NewBuilder returns an empty builder for one run.
@@ -50,6 +52,9 @@ func (b *Builder) Add(s *Span) {
 	b.spans[s.ID] = struct{}{}
 	b.trace.offer(s.TraceID, s.Turn)
 	b.untimed = b.untimed || s.IsUntimed
+	if b.instrumented.takes(b, s) {
+		return
+	}
 	if s.EndsTurn() {
 		b.see(&s.Fact)
 		b.addEnding(s)
@@ -71,6 +76,9 @@ func (b *Builder) AddGap(gap event.Gap) {
 	}
 }
 
+// fillableGaps close when what was missing comes late, so only the newest ending's count.
+var fillableGaps = []event.Gap{event.GapMissingEvents, event.GapEarlierTurn}
+
 // see takes from a fact what it says about the run as a whole.
 func (b *Builder) see(f *Fact) {
 	b.firstTime = earliest(earliest(b.firstTime, TimeOf(f.Time)), earliest(TimeOf(f.StartedAt), TimeOf(f.RequestedAt)))
@@ -78,7 +86,9 @@ func (b *Builder) see(f *Fact) {
 	b.lastTurn = max(b.lastTurn, turnNumber(f.Turn))
 	b.hints.Agent, b.hints.ConversationID = max(b.hints.Agent, f.Agent), max(b.hints.ConversationID, f.ConversationID)
 	for _, gap := range f.Gaps {
-		b.AddGap(gap)
+		if !f.EndsTurn() || !slices.Contains(fillableGaps, gap) {
+			b.AddGap(gap)
+		}
 	}
 }
 

@@ -24,6 +24,7 @@ type ending struct {
 	errorType string
 	line      string
 	labels    event.Labels
+	gaps      []event.Gap
 	totals    spanform.Totals
 }
 
@@ -47,7 +48,7 @@ func (b *Builder) addEnding(s *Span) {
 	}
 	next := &ending{
 		standing: standingOf(&s.Fact, weight), kind: s.Type, state: state, reason: s.Reason,
-		errorType: s.ErrorType, line: s.Line(), labels: s.Labels,
+		errorType: s.ErrorType, line: s.Line(), labels: s.Labels, gaps: s.Gaps,
 	}
 	if s.Totals != nil {
 		next.totals = *s.Totals
@@ -115,6 +116,7 @@ const (
 
 // Record returns the record. The builder must not be used afterwards.
 func (b *Builder) Record(patience Patience) *Record {
+	b.instrumented.amend(b)
 	r := &Record{Row: Row{ID: b.key.ID, Tenant: Text(b.key.Tenant), TraceID: traceText(b.trace.id), Turns: b.lastTurn}, Order: b.firstTime}
 	labels := b.labels()
 	last := b.lastEnding()
@@ -124,6 +126,11 @@ func (b *Builder) Record(patience Patience) *Record {
 			last = b.lastEnding()
 		} else {
 			b.AddGap(event.GapMissingEvents)
+		}
+	}
+	if last != nil {
+		for _, gap := range last.gaps {
+			b.AddGap(gap)
 		}
 	}
 	if last != nil && last.position.turn() == b.lastTurn {

@@ -18,6 +18,8 @@ type Span struct {
 	ID      uint64   `json:"span"`
 	TraceID [16]byte `json:"trace"`
 	Fact
+	// Foreign marks another producer's span, which the run's ending may amend.
+	Foreign bool `json:"foreign,omitzero"`
 	// Totals is set on a turn's span and on an ending.
 	Totals *spanform.Totals `json:"totals,omitzero"`
 	// Notes are the span's events.
@@ -48,7 +50,7 @@ func Spans(traces ptrace.Traces, policy content.Policy) iter.Seq2[Key, *Span] {
 					if !read.from(span) {
 						continue
 					}
-					if name != spanform.RunScope {
+					if read.Foreign = name != spanform.RunScope; read.Foreign {
 						read.restrict(span, policy)
 					}
 					if !yield(Key{Tenant: event.Name(read.Tenant), ID: event.Name(read.RunID)}, &read) {
@@ -110,20 +112,7 @@ func (f *Fact) restrict(policy content.Policy) {
 	} {
 		*name = event.Name(*name)
 	}
-	// Some producers put an error's whole text where its class belongs.
-	if !isErrorClass(f.ErrorType) {
-		f.ErrorType = "_OTHER"
-	}
-}
-
-func isErrorClass(text string) bool {
-	const longest = 100
-	for _, c := range []byte(text) {
-		if c <= ' ' || c == '=' || c == '"' || c > '~' {
-			return false
-		}
-	}
-	return len(text) <= longest
+	f.ErrorType = event.ErrorClass(f.ErrorType)
 }
 
 // evidence is how we know the fact, for senders that did not say.

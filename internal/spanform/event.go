@@ -29,9 +29,9 @@ var eventTable = newTable(
 	text("runstitch.run.source", func(e *ev) *event.Source { return &e.Source }),
 	text("runstitch.run.route", func(e *ev) *string { return &e.Route }),
 	text("runstitch.run.dialect", func(e *ev) *string { return &e.Dialect }),
-	text("gen_ai.agent.name", func(e *ev) *string { return &e.Agent }),
-	text("gen_ai.request.model", func(e *ev) *string { return &e.Model }),
-	text("gen_ai.conversation.id", func(e *ev) *string { return &e.ConversationID }),
+	text(keyAgent, func(e *ev) *string { return &e.Agent }),
+	text(keyModel, func(e *ev) *string { return &e.Model }),
+	text(keyConversation, func(e *ev) *string { return &e.ConversationID }),
 	text("runstitch.message.id", func(e *ev) *string { return &e.MessageID }),
 	text("runstitch.run.trigger", func(e *ev) *event.Trigger { return &e.Trigger }),
 	text("runstitch.run.requested_budget", func(e *ev) *string { return &e.RequestedBudget }),
@@ -104,6 +104,22 @@ func PutEvent(attrs pcommon.Map, e *event.Event) {
 		attrs.PutStr(keyBudgetName, string(e.Budget.Name))
 		putBudget(attrs, e.Budget)
 	}
+}
+
+// AddEvent is PutEvent for another producer's span: it leaves the standard
+// attributes that the span has as they are, and clears their fields in e.
+func AddEvent(attrs pcommon.Map, e *event.Event) {
+	for _, standard := range [...]struct {
+		key   string
+		value *string
+	}{{keyAgent, &e.Agent}, {keyModel, &e.Model}, {keyConversation, &e.ConversationID}, {KeyToolName, &e.ToolName}, {KeyErrorType, &e.ErrorType}} {
+		if *standard.value != "" {
+			if _, written := attrs.Get(standard.key); written {
+				*standard.value = ""
+			}
+		}
+	}
+	PutEvent(attrs, e)
 }
 
 // ReadEvent overwrites e with what PutEvent wrote. It reports whether the

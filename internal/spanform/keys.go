@@ -34,6 +34,10 @@ const (
 	KeyOutputTokens  = "gen_ai.usage.output_tokens"
 	KeyErrorType     = "error.type"
 
+	keyAgent        = "gen_ai.agent.name"
+	keyModel        = "gen_ai.request.model"
+	keyConversation = "gen_ai.conversation.id"
+
 	keyArguments = "gen_ai.tool.call.arguments"
 	keyResult    = "gen_ai.tool.call.result"
 	keyErrorText = "runstitch.content.error"

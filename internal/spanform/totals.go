@@ -27,6 +27,16 @@ type Totals struct {
 	// Spans counts the run's spans that were exported up to and including this
 	// one, so that a store can tell when it has all that came before an ending.
 	Spans int64
+
+	// Another producer's span is passed on before its parents are known, so the
+	// ending of an instrumented run amends what went out. Ids are in hex.
+
+	// Withdrawn lists the spans that are no entry of this run as they went out.
+	Withdrawn []string `json:",omitzero"`
+	// Placed has "SPAN:TASK" for each entry whose task became known later.
+	Placed []string `json:",omitzero"`
+	// MergedInto says that this was no run of its own, but part of the one named.
+	MergedInto string `json:",omitzero"`
 }
 
 var totalsTable = newTable(
@@ -41,6 +51,9 @@ var totalsTable = newTable(
 	texts("runstitch.run.warnings", func(t *Totals) *[]string { return &t.Warnings }),
 	flag("runstitch.run.quiet", func(t *Totals) *bool { return &t.Quiet }),
 	number("runstitch.run.spans", func(t *Totals) *int64 { return &t.Spans }),
+	texts("runstitch.run.withdrawn", func(t *Totals) *[]string { return &t.Withdrawn }),
+	texts("runstitch.run.placed", func(t *Totals) *[]string { return &t.Placed }),
+	text("runstitch.run.merged_into", func(t *Totals) *string { return &t.MergedInto }),
 )
 
 // PutTotals writes a run's account.

@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 
 	"github.com/runstitch/runstitch/internal/access"
+	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/vocabulary"
 )
 
 // Config is the configuration of the agent_run processor.
@@ -25,7 +26,12 @@ type Config struct {
 	// and an event for those that it overtook.
 	Wait   time.Duration `mapstructure:"wait"`
 	Limits LimitsConfig  `mapstructure:"limits"`
+	// Vocabularies describe producers whose spans the built-in ones do not cover.
+	Vocabularies []VocabularyConfig `mapstructure:"vocabularies"`
 }
+
+// VocabularyConfig describes one producer's spans.
+type VocabularyConfig = vocabulary.Config
 
 // LimitsConfig bounds the processor's memory.
 type LimitsConfig struct {

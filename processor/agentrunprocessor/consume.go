@@ -21,35 +21,68 @@ var (
 	errOutboxFull = errors.New("agent_run holds as many finished spans as limits::outbox_mib allows, since the next component does not take them")
 )
 
-// ConsumeTraces leaves the events of a refused batch as they were.
+// ConsumeTraces takes the events out of a batch, adds to the spans of agents, and
+// passes those on within the call, with all other spans. So what other producers
+// wrote is never saved, but for the few spans that have to wait.
+//
+// The events of a refused batch are left as they were.
 func (p *runProcessor) ConsumeTraces(ctx context.Context, traces ptrace.Traces) error {
 	handle := control.FromContext(ctx)
 	if handle != nil && traces.SpanCount() == 0 {
 		handle.Claim(p.mayStop)
 		return nil
 	}
-	live := handle != nil && handle.Mode == control.ModeLive
-	if err := p.lockWithRoom(ctx, live); err != nil {
-		return p.refuse(ctx, err)
-	}
-	p.engine.Begin(time.Now(), handle)
-	others := p.applyEvents(traces)
-	p.engine.End()
-	p.schedule()
-	p.mu.Unlock()
-	if !live {
-		if err := p.store.Sync(ctx); err != nil {
-			return p.refuse(ctx, err)
+	s, _ := p.surveys.Get().(*survey)
+	defer p.surveys.Put(s)
+	defer s.reset()
+	s.read(traces)
+	if handle == nil {
+		if err := s.findTenant(ctx, p.config.Tenant); err != nil {
+			return err
 		}
 	}
-	if !others {
+	if s.hasEvents || len(s.arrivals) > 0 || p.tracksAny(s, traces) {
+		if err := p.apply(ctx, handle, s, traces); err != nil {
+			return p.refuse(ctx, err)
+		}
+		if !s.hasOthers || !s.removeTaken(traces) {
+			return nil
+		}
+	}
+	return p.next.ConsumeTraces(ctx, traces)
+}
+
+// tracksAny reports whether a span that no vocabulary knows is in an agent's trace.
+func (p *runProcessor) tracksAny(s *survey, traces ptrace.Traces) (tracked bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s.eachTracked(p.engine, traces, func(ptrace.ResourceSpans, ptrace.ScopeSpans, ptrace.Span) { tracked = true })
+	return tracked
+}
+
+func (p *runProcessor) apply(ctx context.Context, handle *control.Handle, s *survey, traces ptrace.Traces) error {
+	live := handle != nil && handle.Mode == control.ModeLive
+	if err := p.lockWithRoom(ctx, live); err != nil {
+		return err
+	}
+	p.applyLocked(handle, s, traces)
+	if live {
 		return nil
 	}
-	traces.ResourceSpans().RemoveIf(func(resource ptrace.ResourceSpans) bool {
-		resource.ScopeSpans().RemoveIf(func(scope ptrace.ScopeSpans) bool { return scope.Scope().Name() == spanform.EventScope })
-		return resource.ScopeSpans().Len() == 0
-	})
-	return p.next.ConsumeTraces(ctx, traces)
+	return p.store.Sync(ctx)
+}
+
+func (p *runProcessor) applyLocked(handle *control.Handle, s *survey, traces ptrace.Traces) {
+	defer p.mu.Unlock()
+	p.engine.Begin(time.Now(), handle)
+	if s.hasEvents {
+		p.applyEvents(s, traces)
+	}
+	if s.hasOthers {
+		s.applySpans(p.engine, traces)
+	}
+	p.engine.End()
+	p.schedule()
 }
 
 func (p *runProcessor) refuse(ctx context.Context, err error) error {
@@ -91,20 +124,19 @@ func (p *runProcessor) lockWithRoom(ctx context.Context, live bool) error {
 	}
 }
 
-func (p *runProcessor) applyEvents(traces ptrace.Traces) (others bool) {
+func (p *runProcessor) applyEvents(s *survey, traces ptrace.Traces) {
 	for _, resource := range traces.ResourceSpans().All() {
 		for _, scope := range resource.ScopeSpans().All() {
 			if scope.Scope().Name() != spanform.EventScope {
-				others = true
 				continue
 			}
 			origin := p.engine.Origin(resource.Resource())
 			for _, span := range scope.Spans().All() {
 				if spanform.ReadSpan(span, &p.event) {
+					p.event.Tenant = cmp.Or(s.tenant, p.event.Tenant)
 					p.engine.Apply(origin, &p.event)
 				}
 			}
 		}
 	}
-	return others
 }

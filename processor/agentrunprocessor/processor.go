@@ -19,6 +19,7 @@ import (
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/metadata"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/outbox"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/stitch"
+	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/vocabulary"
 )
 
 // runProcessor puts the engine between a pipeline, a clock and storage. A call
@@ -32,6 +33,7 @@ type runProcessor struct {
 	logger    *zap.Logger
 	telemetry *metadata.TelemetryBuilder
 	mayStop   bool
+	surveys   sync.Pool
 
 	// These are set by Start.
 	host  component.Host
@@ -64,9 +66,14 @@ func newProcessor(settings processor.Settings, config *Config, next consumer.Tra
 	if p.telemetry, err = metadata.NewTelemetryBuilder(settings.TelemetrySettings); err != nil {
 		return nil, err
 	}
+	vocabularies, err := vocabulary.NewSet(config.Vocabularies)
+	if err != nil {
+		return nil, err
+	}
+	p.surveys.New = func() any { return &survey{reader: vocabularies.NewReader()} }
 	const mib = 1 << 20
 	p.outbox = outbox.New(outbox.Settings{
-		Next: next, MaxBytes: config.Limits.OutboxMiB * mib, Lock: &p.mu, Logger: p.logger, Report: p.report,
+		Next: next, MaxBytes: config.Limits.OutboxMiB * mib, Lock: &p.mu, Logger: p.logger, Report: p.report, Strip: vocabularies.Strip,
 	})
 	p.engine = stitch.New(stitch.Settings{
 		Budgets: budgets, IdleTimeout: config.IdleTimeout, AbandonAfter: config.AbandonAfter, Wait: config.Wait,

@@ -29,10 +29,7 @@ func (s *Store) Delete(ctx context.Context, keys []record.Key) error {
 				if r.stage == stageOver {
 					until = c.now
 				}
-				c.clear(r)
-				*r = run{key: r.key, num: r.num, stage: stageDeleted, started: until}
-				r.setDue(c.now + record.Time(tombstoneLife))
-				c.save(r)
+				c.bury(r, until)
 			}
 			return nil
 		})
@@ -41,6 +38,14 @@ func (s *Store) Delete(ctx context.Context, keys []record.Key) error {
 		}
 	}
 	return nil
+}
+
+// bury leaves a tombstone, which drops the run's spans up to a time.
+func (c *change) bury(r *run, until record.Time) {
+	c.clear(r)
+	*r = run{key: r.key, num: r.num, stage: stageDeleted, started: until}
+	r.setDue(c.now + record.Time(tombstoneLife))
+	c.save(r)
 }
 
 // clear removes all of a run but its row.
@@ -78,6 +83,7 @@ func (c *change) settleDue() error {
 		case !r.due.Valid || r.due.V > int64(c.now):
 			// Another collector was quicker.
 		case r.stage == stageDeleted:
+			c.clear(r) // A merged run was buried along with its last chunk.
 			c.removed = append(c.removed, r.num)
 		default:
 			rebuilds = append(rebuilds, &rebuild{run: r, builder: record.NewBuilder(r.key)})

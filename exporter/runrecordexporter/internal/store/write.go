@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"iter"
+	"math"
 	"slices"
 	"time"
 
@@ -155,6 +156,10 @@ func (c *change) settle(rebuilds []*rebuild) error {
 		return err
 	}
 	for _, r := range rebuilds {
+		if r.builder.Merged() {
+			c.bury(r.run, math.MaxInt64)
+			continue
+		}
 		if r.arriving != 0 {
 			r.heard = c.now
 		}

@@ -50,6 +50,26 @@ func (o *Origin) AppendTo(traces ptrace.Traces) ptrace.SpanSlice {
 	return resourceSpans.ScopeSpans().At(0).Spans()
 }
 
+// EncodeSpan returns another producer's span, with its origin, in the form that may be saved.
+func (o *Outbox) EncodeSpan(origin *Origin, span ptrace.Span) []byte {
+	spans := origin.template.ResourceSpans().At(0).ScopeSpans().At(0).Spans()
+	span.MoveTo(spans.AppendEmpty())
+	encoded := encode(o.settings.Strip(origin.template))
+	spans.At(0).MoveTo(span)
+	spans.RemoveIf(func(ptrace.Span) bool { return true })
+	return encoded
+}
+
+// DecodeSpan reads what EncodeSpan wrote.
+func DecodeSpan(encoded []byte) (*Origin, ptrace.Span) {
+	origin, span := DecodeOrigin(encoded), ptrace.NewSpan()
+	origin.template.ResourceSpans().At(0).ScopeSpans().At(0).Spans().RemoveIf(func(saved ptrace.Span) bool {
+		saved.MoveTo(span)
+		return true
+	})
+	return origin, span
+}
+
 func (o *Origin) foreign() bool {
 	return o.template.ResourceSpans().At(0).ScopeSpans().At(0).Scope().Name() != spanform.RunScope
 }

@@ -155,22 +155,36 @@ type place struct {
 	closing bool
 }
 
+// newCrossing returns the status that a budget has reached, if that is news.
+func (g *Engine) newCrossing(l *ledger, i int) (next crossing, ok bool) {
+	name, old := event.BudgetNames[i], l.crossings[i]
+	if next.limit, ok = l.limits.shown.Get(name); !ok {
+		return next, false
+	}
+	next.status = g.settings.Budgets.status(l.consumed(name), next.limit)
+	crossed := next.status == event.BudgetApproaching || next.status == event.BudgetExhausted
+	return next, crossed && next != old && (old.status != event.BudgetExhausted || next.limit > old.limit)
+}
+
+func (g *Engine) mayCross(l *ledger) bool {
+	for i := range event.BudgetNames {
+		if _, ok := g.newCrossing(l, i); ok {
+			return true
+		}
+	}
+	return false
+}
+
 // checkBudgets exports a span for each new crossing, and passes its event to notify.
 func (g *Engine) checkBudgets(l *ledger, where place, untimed bool, notify func(*event.Event)) {
 	for i, name := range event.BudgetNames {
-		limit, ok := l.limits.shown.Get(name)
+		next, ok := g.newCrossing(l, i)
 		if !ok {
 			continue
 		}
-		next, old := crossing{limit, g.settings.Budgets.status(l.consumed(name), limit)}, l.crossings[i]
-		kind := event.TypeBudgetExhausted
+		kind, limit := event.TypeBudgetExhausted, next.limit
 		if next.status == event.BudgetApproaching {
 			kind = event.TypeBudgetApproaching
-		} else if next.status != event.BudgetExhausted {
-			continue
-		}
-		if old == next || (old.status == event.BudgetExhausted && limit <= old.limit) {
-			continue
 		}
 		l.crossings[i] = next
 		tally(g.stats.Crossings, Crossing{name, next.status})

@@ -2,6 +2,7 @@ package stitch
 
 import (
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/runstitch/runstitch/internal/event"
@@ -25,6 +26,9 @@ func (i instant) time() time.Time {
 }
 
 func (i instant) plus(d time.Duration) instant { return i + instant(d) }
+
+// until is the time from i to a later instant, or 0.
+func (i instant) until(later instant) time.Duration { return time.Duration(max(later-i, 0)) }
 
 // earliest ignores an unknown time.
 func earliest(a, b instant) instant {
@@ -66,6 +70,16 @@ func text[S ~string](c *codec, s *S) {
 		*s = S(c.take(size))
 	} else {
 		c.data = append(c.data, *s...)
+	}
+}
+
+// choice writes one of the usual values as its number.
+func choice[S ~string](c *codec, s *S, usual []S) {
+	i := slices.Index(usual, *s)
+	if number(c, &i); i >= 0 && i < len(usual) {
+		*s = usual[i]
+	} else {
+		text(c, s)
 	}
 }
 
@@ -186,7 +200,7 @@ func codeEvent(c *codec, e *event.Event) {
 	number(c, &e.Seq)
 	number(c, &e.Turn)
 	codeLabels(c, &e.Labels)
-	c.flags(&e.CloseOut, &e.Untimed, &e.Bookkeeping, &e.LowerBound, &e.Closing, &e.MayHideCall)
+	c.flags(&e.CloseOut, &e.Untimed, &e.Bookkeeping, &e.LowerBound, &e.Closing, &e.MayHideCall, &e.StartSeen)
 	for _, s := range [...]*string{
 		&e.TaskID, &e.TaskName, &e.ParentTaskID, &e.WorkerID, &e.CallID, &e.ToolName, &e.ProviderCallID,
 		&e.ArgumentsHash, &e.ApprovalID, &e.CheckID, &e.ErrorType, &e.Error, &e.Text,

@@ -12,6 +12,7 @@ package stitch
 
 import (
 	linked "container/list"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -59,20 +60,33 @@ type Engine struct {
 	touched   []*entry
 	index     index
 	saved     *saved
+	// traces counts the entries that are traces, and holding has the newest of
+	// those that held a span.
+	traces  int
+	holding []*entry
+	// budgeted says that the operator has set a limit.
+	budgeted bool
 
 	// The call in progress.
-	now    instant
-	handle *control.Handle
-	live   bool
-	// scratch holds an event that the engine writes itself, and packed an
-	// encoding, since both would otherwise be allocated each time.
-	scratch event.Event
-	packed  []byte
+	now      instant
+	handle   *control.Handle
+	live     bool
+	counting []*trace
+	last     lastOrigins
+
+	// These would otherwise be allocated each time.
+	scratch   event.Event
+	figures   [3]int64
+	workspace workspace
+	packed    []byte
 }
 
 // New returns an Engine that puts finished spans into out.
 func New(settings Settings, out *outbox.Outbox) *Engine {
-	return &Engine{settings: settings, outbox: out, stats: newStats(), entries: map[key]*entry{}, index: newIndex()}
+	return &Engine{
+		settings: settings, outbox: out, stats: newStats(), entries: map[key]*entry{}, index: newIndex(),
+		budgeted: slices.ContainsFunc(settings.Budgets.Rules, func(rule Rule) bool { return !rule.Limits.IsZero() }),
+	}
 }
 
 // Begin opens a call from a source, which may have no handle. End closes it.
@@ -84,6 +98,7 @@ func (g *Engine) Begin(now time.Time, handle *control.Handle) {
 // End files what the call changed, and applies the bounds.
 func (g *Engine) End() {
 	g.handle = nil
+	g.countArrivals()
 	g.fileTouched()
 	g.enforceBounds()
 	g.live = false
@@ -91,6 +106,9 @@ func (g *Engine) End() {
 
 // Origin returns the shared form of a resource, for Apply.
 func (g *Engine) Origin(resource pcommon.Resource) *outbox.Origin { return g.origins.of(resource) }
+
+// TracksTraces reports whether Tracks can be true.
+func (g *Engine) TracksTraces() bool { return g.traces > 0 }
 
 // Due returns when Tick next has work, or the zero time.
 func (g *Engine) Due() time.Time {
@@ -123,7 +141,7 @@ func (g *Engine) Drain(now time.Time) {
 	// Traces go first, since they may add to runs.
 	for _, ofTraces := range [...]bool{true, false} {
 		for _, e := range g.entries {
-			if e.state != nil && e.key.trace == ofTraces {
+			if e.state != nil && e.key.isTrace() == ofTraces {
 				g.touch(e).hurry(g)
 				if g.saved == nil && e.state.phase() == phaseOpen {
 					e.state.expire(g, event.ReasonCollectorRestarted)

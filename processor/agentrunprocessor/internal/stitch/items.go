@@ -53,6 +53,7 @@ type item struct {
 	// waiting marks what an earlier turn left open; moot, an approval whose call
 	// has ended; done, a task reported as completed.
 	waiting, moot, done bool
+	startSeen           bool
 }
 
 func codeItem(c *codec, key *itemKey, it *item) {
@@ -61,7 +62,7 @@ func codeItem(c *codec, key *itemKey, it *item) {
 	for _, s := range [...]*string{&it.name, &it.task, &it.worker, &it.link, &it.text} {
 		text(c, s)
 	}
-	text(c, &it.outcome)
+	choice(c, &it.outcome, event.Outcomes)
 	text(c, &it.refusal)
 	c.bits(&it.arguments)
 	for _, i := range [...]*instant{&it.requested, &it.started, &it.ended, &it.expires, &it.arrived} {
@@ -74,7 +75,7 @@ func codeItem(c *codec, key *itemKey, it *item) {
 	number(c, &it.scope)
 	number(c, &it.closure)
 	number(c, &it.exports)
-	c.flags(&it.bookkeeping, &it.retried, &it.waiting, &it.moot, &it.done)
+	c.flags(&it.bookkeeping, &it.retried, &it.waiting, &it.moot, &it.done, &it.startSeen)
 }
 
 // itemOf returns the item with an id, for changing, and whether it is new. With
@@ -82,7 +83,7 @@ func codeItem(c *codec, key *itemKey, it *item) {
 func (g *Engine) itemOf(r *run, t *turnRow, kind itemKind, id string, opens bool) (it *itemRow, isNew bool) {
 	key := itemKey{id, kind}
 	it = r.items.find(key)
-	if it != nil && it.value.scope != t.value.scope && t.value.scope != 0 {
+	if it != nil && it.value.scope != t.value.scope {
 		own := itemKey{id + "@t" + strconv.Itoa(t.value.scope), kind}
 		if ownItem := r.items.find(own); ownItem != nil || opens || !it.value.waiting {
 			key, it = own, ownItem
@@ -248,7 +249,7 @@ func (g *Engine) eventOf(r *run, it *itemRow, t *turnRow, when instant) *event.E
 	switch it.key.kind {
 	case kindCall:
 		e.CallID, e.ToolName, e.Bookkeeping, e.RequestedAt = it.key.id, v.name, v.bookkeeping, v.requested.time()
-		e.Arguments, e.ArgumentsBytes = event.Payload(v.text), v.argumentsBytes
+		e.Arguments, e.ArgumentsBytes, e.StartSeen = event.Payload(v.text), v.argumentsBytes, v.startSeen
 	case kindTask:
 		e.TaskID, e.TaskName, e.ParentTaskID, e.Text = it.key.id, v.name, v.task, v.text
 	case kindApproval:

@@ -65,9 +65,8 @@ func (g *Engine) loadGroup(number uint64, value []byte, parts map[*entry][][]byt
 		case e == nil:
 			continue
 		case p.kind == recordRemoved:
-			s.current -= e.baseSize + e.changesSize
-			e.record = record{}
-			delete(g.entries, p.key)
+			e.base = nil // Its removal is on disk already.
+			g.forget(e)
 			continue
 		case p.kind == recordWhole:
 			parts[e] = nil

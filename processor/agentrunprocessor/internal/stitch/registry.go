@@ -9,10 +9,19 @@ import (
 	"github.com/runstitch/runstitch/internal/event"
 )
 
-// key names a run by its id, or a trace by the bytes of its id.
+// key names a run by its id, or else a trace.
 type key struct {
 	tenant, id string
-	trace      bool
+	trace      [16]byte
+}
+
+func (k *key) isTrace() bool { return k.id == "" }
+
+func (k *key) code(c *codec) {
+	text(c, &k.tenant)
+	if text(c, &k.id); k.isTrace() {
+		c.fixed(k.trace[:])
+	}
 }
 
 // phase says which bound an entry counts against.
@@ -81,6 +90,9 @@ const (
 )
 
 func newState(e *entry) state {
+	if e.key.isTrace() {
+		return newTrace(e)
+	}
 	return newRun(e)
 }
 
@@ -88,6 +100,9 @@ func (g *Engine) create(k key) *entry {
 	e := &entry{key: k, position: -1, heard: g.now}
 	e.state = newState(e)
 	g.entries[k] = e
+	if k.isTrace() {
+		g.traces++
+	}
 	return e
 }
 
@@ -223,6 +238,9 @@ func (g *Engine) retire(e *entry) {
 
 func (g *Engine) forget(e *entry) {
 	delete(g.entries, e.key)
+	if e.key.isTrace() {
+		g.traces--
+	}
 	g.unlist(e)
 	g.index.update(e, marks{})
 	if e.position >= 0 {

@@ -62,9 +62,7 @@ type part struct {
 
 func (p *part) code(c *codec) {
 	number(c, &p.kind)
-	text(c, &p.key.tenant)
-	text(c, &p.key.id)
-	c.flags(&p.key.trace)
+	p.key.code(c)
 	c.instant(&p.heard)
 	c.bytes(&p.data)
 }

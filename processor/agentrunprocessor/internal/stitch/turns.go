@@ -42,7 +42,7 @@ func (g *Engine) turnOf(r *run, s *sequence, e *event.Event) *turnRow {
 }
 
 func (g *Engine) openTurn(r *run, number int, e *event.Event) *turnRow {
-	scope := 0
+	scope := 1
 	if before := r.turns.find(number - 1); before != nil {
 		scope = before.value.scope
 	}
@@ -126,6 +126,7 @@ func (g *Engine) endTurn(r *run, t *turnRow, e *event.Event) {
 	if t.key != r.lastTurn {
 		g.revise(r)
 	}
+	g.wakeTrace(r)
 }
 
 // takeReportedDuration uses the producer's figure where we had no clock on the run.
@@ -167,7 +168,6 @@ func (g *Engine) exportEnding(r *run, t *turnRow, end ending) {
 	}
 	if span, ok := g.exportTurn(r, t, e); ok {
 		totals := g.totals(&r.ledger, e, r.doubtedTasks())
-		totals.Spans = r.spans
 		spanform.PutTotals(span.Attributes(), &totals)
 		for _, note := range r.notes.rows {
 			g.addNote(span, &note.value)

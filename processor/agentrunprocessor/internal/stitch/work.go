@@ -9,6 +9,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/ids"
 )
 
 // orPosition names a thing that its sender gave no id.
@@ -57,12 +58,12 @@ func (g *Engine) applyCall(r *run, t *turnRow, e *event.Event) bool {
 	}
 	switch {
 	case e.Type == event.TypeToolStarted:
-		v.started, v.waiting = cmp.Or(at(e.StartedAt), at(e.Time)), false
+		v.started, v.waiting, v.startSeen = cmp.Or(at(e.StartedAt), at(e.Time)), false, e.Evidence == event.EvidenceObserved
 	case e.Type == event.TypeToolRequested, e.Outcome == event.OutcomeRunning:
 	case e.Outcome == event.OutcomeWaiting:
 		r.goesOn(it)
 	default:
-		e.Outcome = cmp.Or(e.Outcome, event.OutcomeReturned)
+		e.Outcome, e.StartSeen = cmp.Or(e.Outcome, event.OutcomeReturned), e.StartSeen || v.startSeen
 		e.TaskID, e.Bookkeeping, e.Arguments = cmp.Or(e.TaskID, v.task), v.bookkeeping, cmp.Or(e.Arguments, event.Payload(v.text))
 		e.RequestedAt, e.ArgumentsBytes = cmp.Or(at(e.RequestedAt), v.requested).time(), cmp.Or(e.ArgumentsBytes, v.argumentsBytes)
 		if e.Outcome.Ran() && counted {
@@ -188,6 +189,8 @@ func (g *Engine) finishItem(r *run, t *turnRow, it *itemRow, e *event.Event) {
 	v, parent := &it.value, r.turnSpan(t)
 	if v.task != "" {
 		parent = r.spanID(spanKinds[kindTask], v.task)
+	} else if it.key.kind == kindTask {
+		parent = ids.TurnSpan(r.tenant, r.id, v.turn)
 	}
 	switch it.key.kind {
 	case kindCall:

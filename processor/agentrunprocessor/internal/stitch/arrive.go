@@ -1,0 +1,307 @@
+package stitch
+
+import (
+	"cmp"
+	"slices"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/spanform"
+	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/outbox"
+	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/vocabulary"
+)
+
+// Arrival is another producer's span.
+type Arrival struct {
+	Resource ptrace.ResourceSpans
+	Scope    ptrace.ScopeSpans
+	Span     ptrace.Span
+	Reading  vocabulary.Reading
+
+	trace  *trace
+	node   *nodeRow
+	repeat bool
+}
+
+// maxHolding bounds the traces that hold a span. Past it, the oldest go on early.
+const maxHolding = 2048
+
+// Tracks reports whether a trace has an agent's spans in it.
+func (g *Engine) Tracks(tenant string, id pcommon.TraceID) bool {
+	return g.entries[key{tenant: tenant, trace: id}] != nil
+}
+
+// Learn adds a span to its trace. Spans that came together are all learned
+// before any is passed to Annotate, since they may be each other's parents.
+func (g *Engine) Learn(tenant string, a *Arrival) {
+	k := key{tenant: tenant, trace: a.Span.TraceID()}
+	e := g.entries[k]
+	if e == nil {
+		e = g.create(k)
+	}
+	t, _ := g.touch(e).(*trace)
+	e.heard = g.now
+	if a.trace, a.node = t, t.nodes.find(a.Span.SpanID()); a.node != nil {
+		a.repeat = true
+		return
+	}
+	if a.Reading.Kind != vocabulary.KindAgent && len(t.nodes.rows) >= g.settings.MaxRunItems || len(t.slots) >= maxSlots {
+		for _, s := range t.slots {
+			s.addGap(event.GapRunTooLarge)
+		}
+		g.drop(CauseRunTooLarge)
+		return
+	}
+	if t.origin == nil || a.Reading.Kind == vocabulary.KindAgent {
+		t.origin, t.service = g.serviceOf(a.Resource)
+	}
+	const parentIsRemote = 0x300
+	a.node = t.nodes.add(a.Span.SpanID())
+	v := &a.node.value
+	v.Reading, v.parent, v.remote = a.Reading, a.Span.ParentSpanID(), a.Span.Flags()&parentIsRemote == parentIsRemote
+	v.start, v.end = at(a.Span.StartTimestamp().AsTime()), at(a.Span.EndTimestamp().AsTime())
+	if v.start <= 0 || v.start > v.end {
+		v.start = v.end
+	}
+	if v.Kind == vocabulary.KindNone {
+		if v.State = event.StateCompleted; a.Span.Status().Code() == ptrace.StatusCodeError {
+			v.State = event.StateFailed
+		}
+	}
+	t.note(a.node)
+}
+
+// serviceOf returns the origin for the spans that we add to a service's traces.
+func (g *Engine) serviceOf(resource ptrace.ResourceSpans) (*outbox.Origin, string) {
+	if g.last.resource != resource {
+		service := pcommon.NewResource()
+		vocabulary.KeepService(resource.Resource(), service)
+		g.last.resource, g.last.service, g.last.name = resource, g.origins.of(service), ""
+		if name, ok := service.Attributes().Get("service.name"); ok {
+			g.last.name = name.AsString()
+		}
+	}
+	return g.last.service, g.last.name
+}
+
+// lastOrigins saves copying a resource for each span of a batch.
+type lastOrigins struct {
+	resource ptrace.ResourceSpans
+	service  *outbox.Origin
+	name     string
+	scope    ptrace.ScopeSpans
+	whole    *outbox.Origin
+}
+
+// Annotate adds to a learned span what is known of it, and reports whether the
+// engine has taken it out of its batch, leaving an empty span.
+func (g *Engine) Annotate(a *Arrival) (taken bool) {
+	t, n := a.trace, a.node
+	switch {
+	case n == nil:
+		return false
+	case a.repeat && n.value.taken:
+		ptrace.NewSpan().MoveTo(a.Span)
+		return true
+	case a.repeat:
+		g.mark(t, n, a.Span)
+		return false
+	}
+	t.reshape()
+	root := t.rootOf(n)
+	if root != nil || t.expired || len(t.roots) > 0 {
+		g.settleSoon(t)
+	}
+	if n.value.Kind <= vocabulary.KindGroup && (root != n || !slices.ContainsFunc(t.slots, (*slot).awaitsRoot)) {
+		return false
+	}
+	s := g.admit(t, n)
+	switch {
+	case root == n:
+		g.hold(t, a)
+	case n.value.InTask != "" && t.namedTask(n) == nil:
+		g.hold(t, a)
+	case t.lostTask(n) != nil:
+		// Its parent may yet turn out to be under the task, unless that is known.
+		if g.hold(t, a); n.value.parent == (spanID{}) || t.nodes.find(n.value.parent) != nil {
+			last := len(t.held) - 1
+			g.release(t, t.held[last])
+			t.held = t.held[:last]
+		}
+	default:
+		g.pass(t, s, n, a.Span)
+	}
+	return n.value.taken
+}
+
+func (s *slot) awaitsRoot() bool { return s.evident && s.root == spanID{} }
+
+// admit finds a new node's slot, and adds the most that the node can add to its
+// account. That is cheap, and tells when the exact count is worth taking.
+func (g *Engine) admit(t *trace, n *nodeRow) *slot {
+	v, s := &n.value, t.slotOf(n)
+	if s.anchor == n.key {
+		g.findJoin(t, s, []*nodeRow{n})
+	}
+	if s.joins != (key{}) {
+		g.settleSoon(t)
+	}
+	s.evident = s.evident || (v.Kind > vocabulary.KindGroup && v.Kind != vocabulary.KindModel)
+	if !g.budgeted {
+		return s
+	}
+	if v.Kind == vocabulary.KindTool {
+		s.calls++
+		if t.failedIn != nil {
+			s.retries += 2 // It may be a retry, and may make one of a call that came before it.
+		}
+	} else {
+		s.tokens = s.tokens.plus(v.usage())
+	}
+	s.first, s.last = earliest(s.first, v.start), max(s.last, v.end)
+	s.worked, s.timed = s.first.until(s.last), true
+	if len(g.counting) == 0 || g.counting[len(g.counting)-1] != t {
+		g.counting = append(g.counting, t)
+	}
+	if s.anchor == n.key || (s.labels.Agent == "" && v.Agent != "") {
+		t.counted = false
+	}
+	return s
+}
+
+// countArrivals checks the budgets of the traces that got spans in this call.
+func (g *Engine) countArrivals() {
+	for _, t := range g.counting {
+		switch {
+		case t.counted && !slices.ContainsFunc(t.slots, func(s *slot) bool { return s.joins != key{} || g.mayCross(&s.ledger) }):
+		case t.recountAt > g.now && len(t.nodes.rows) > maxInspected:
+			g.settleSoon(t)
+		default:
+			g.assemble(t)
+			t.recountAt = g.now.plus(t.cost())
+		}
+	}
+	clear(g.counting)
+	g.counting, g.last = g.counting[:0], lastOrigins{}
+	for len(g.holding) > maxHolding {
+		if e := g.holding[0]; e.state != nil && e.state.due(g) != 0 {
+			g.touch(e).hurry(g)
+		}
+		g.holding[0], g.holding = nil, g.holding[1:]
+	}
+}
+
+func (g *Engine) hold(t *trace, a *Arrival) {
+	if g.last.scope != a.Scope {
+		g.last.scope, g.last.whole = a.Scope, outbox.NewOrigin(a.Resource.Resource(), a.Resource.SchemaUrl(), a.Scope)
+	}
+	held := heldSpan{span: ptrace.NewSpan(), origin: g.last.whole}
+	a.Span.MoveTo(held.span)
+	if g.saved != nil {
+		held.saved = g.outbox.EncodeSpan(held.origin, held.span)
+	}
+	if len(t.held) == 0 {
+		t.settleAt, g.holding = 0, append(g.holding, t.entry)
+	}
+	t.held, a.node.value.taken = append(t.held, held), true
+	g.settleSoon(t)
+}
+
+// release sends on a held span that is not a root, under its task if it had lost that.
+func (g *Engine) release(t *trace, held heldSpan) {
+	n := t.nodes.find(held.span.SpanID())
+	if task := t.lostTask(n); task != nil {
+		if n.value.parent != (spanID{}) {
+			addLink(held.span, t.entry.key.trace, n.value.parent, "original_parent")
+		}
+		held.span.SetParentSpanID(task.key)
+	}
+	if n.value.Kind > vocabulary.KindGroup {
+		g.pass(t, t.slotOf(n), n, held.span)
+	}
+	g.send(held)
+}
+
+func (g *Engine) send(held heldSpan) ptrace.Span {
+	span := g.outbox.Add(held.origin, spanBytes+(&ptrace.ProtoMarshaler{}).SpanSize(held.span))
+	held.span.MoveTo(span)
+	return span
+}
+
+func addLink(span ptrace.Span, traceID [16]byte, id spanID, kind string) {
+	link := span.Links().AppendEmpty()
+	link.SetTraceID(traceID)
+	link.SetSpanID(id)
+	link.Attributes().PutStr("runstitch.link", kind)
+}
+
+// pass decides what a span goes out as, from the spans that have come so far.
+func (g *Engine) pass(t *trace, s *slot, n *nodeRow, span ptrace.Span) {
+	v := t.nodes.change(n)
+	v.sent = verdict{slot: s.number, joined: s.joins != key{}, task: localID(t.taskAbove(n, t.rootOf(n)))}
+	switch v.Kind {
+	case vocabulary.KindTool:
+		outer := t.wrapper(n)
+		v.sent.entry, v.sent.id, v.sent.outcome = outer == nil, localID(cmp.Or(outer, n)), v.Outcome
+		if inner := t.failedIn[n.key]; inner != nil && sameCall(n, inner) {
+			v.sent.outcome = event.OutcomeFailed
+		}
+	case vocabulary.KindTask, vocabulary.KindAgent:
+		v.sent.entry, v.sent.id = true, localID(n)
+	default:
+	}
+	if v.sent.entry = v.sent.entry && !v.sent.joined; v.sent.entry {
+		s.spans++
+	}
+	g.mark(t, n, span)
+}
+
+// mark writes on a span what it went out as, the same each time.
+func (g *Engine) mark(t *trace, n *nodeRow, span ptrace.Span) {
+	sent := &n.value.sent
+	if sent.slot == 0 {
+		return
+	}
+	s := t.slots[sent.slot-1]
+	e := g.entryOf(n, sent)
+	if e.RunID, e.Tenant = s.id, s.tenant; sent.joined && s.joins != (key{}) {
+		e.RunID, e.Tenant = s.joins.id, s.joins.tenant
+	}
+	const added = 10
+	span.Attributes().EnsureCapacity(span.Attributes().Len() + min(added, 1+len(e.CallID)+len(e.TaskID)))
+	spanform.AddEvent(span.Attributes(), e)
+}
+
+// entryOf returns a node as an event. Unless it is an entry, that has only its ids.
+func (g *Engine) entryOf(n *nodeRow, as *verdict) *event.Event {
+	v := &n.value
+	e := g.blank("", v.end)
+	if e.TaskID = as.task; v.Kind == vocabulary.KindTool {
+		e.CallID, e.Outcome = as.id, as.outcome
+	} else if as.id != "" {
+		e.TaskID, e.ParentTaskID = as.id, as.task
+	}
+	if !as.entry {
+		return e
+	}
+	e.StartedAt, e.WorkerID, e.ErrorType = v.start.time(), v.Worker, v.ErrorType
+	g.figures = [...]int64{v.start.until(v.end).Milliseconds(), v.In.N, v.Out.N}
+	e.DurationMS = &g.figures[0]
+	if v.Kind != vocabulary.KindTool {
+		e.Type, e.TaskName, e.State, e.Reason = event.TypeTaskFinished, v.Name, v.State, v.Reason
+		return e
+	}
+	e.Type, e.ToolName = event.TypeToolFinished, v.Name
+	if v.In.Known {
+		e.ArgumentsBytes = &g.figures[1]
+	}
+	if v.Out.Known {
+		e.ResultBytes = &g.figures[2]
+	}
+	if as.outcome == event.OutcomeWaiting {
+		e.RequestedAt, e.StartedAt, e.DurationMS = e.StartedAt, instant(0).time(), nil
+	}
+	return e
+}

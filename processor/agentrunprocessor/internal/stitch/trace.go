@@ -1,0 +1,246 @@
+package stitch
+
+import (
+	"encoding/hex"
+	"strconv"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/outbox"
+	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/vocabulary"
+)
+
+type (
+	spanID  = [8]byte
+	nodeRow = row[spanID, node]
+)
+
+// trace is the state of a trace that has an instrumented agent's spans in it.
+//
+// A span usually comes before its parents, and is passed on at once with what
+// can be told of it then. All that a record says is worked out later from the
+// whole set of nodes, so it cannot depend on their order, and a run's ending
+// amends whatever went out differently.
+type trace struct {
+	entry *entry
+	// origin is that of the spans that we add, and service its service's name.
+	origin  *outbox.Origin
+	service string
+	nodes   table[spanID, node]
+	slots   []*slot
+	held    []heldSpan
+	// settleAt is when held spans go on, and endings are brought up to date.
+	settleAt instant
+	// expired is set once the trace has been silent for the idle timeout.
+	expired bool
+	cause   event.Reason
+
+	// These follow from the rest and are not saved.
+	shape
+	// failedIn has the failed tool spans by their parent, for a wrapper that comes later.
+	failedIn map[spanID]*nodeRow
+	// counted says that the slots' accounts are at least the true counts.
+	counted bool
+	// recountAt keeps a long trace from being assembled for every span.
+	recountAt instant
+}
+
+// node is one span.
+type node struct {
+	vocabulary.Reading
+	parent     spanID
+	start, end instant
+	// remote says that its parent is in another process.
+	remote bool
+	// slot is that of the run whose root it is or was, from 1.
+	slot int32
+	// sent is what it went out as.
+	sent verdict
+	// taken says that it goes out through the outbox, and so a repeat must not.
+	taken bool
+	// tallied says that the metrics have it.
+	tallied bool
+
+	lineage
+	final verdict
+	call  call
+	retry bool
+}
+
+// verdict is what a span is to its run.
+type verdict struct {
+	// slot is its run's, from 1.
+	slot int32
+	// entry says that it is a call or a task of that run's record.
+	entry bool
+	// joined says that it carries the id of a streamed run.
+	joined  bool
+	id      string
+	task    string
+	outcome event.Outcome
+}
+
+// slot is one run of a trace.
+type slot struct {
+	ledger
+	number int32
+	// root is zero until the run's root has come. anchor is its first span.
+	root, anchor spanID
+	// joins is the streamed run that this is the inside of, if firm for certain.
+	joins key
+	firm  bool
+	// evident says that there is an agent here, and not just a model call.
+	evident bool
+	// signature is of what its last ending stated, or 0 before the first.
+	signature uint64
+	// merged says that its record was withdrawn in favour of another.
+	merged bool
+
+	// These are set when the trace is assembled.
+	members     []*nodeRow
+	withdrawn   []string
+	first, last instant
+	doubts      []doubt
+}
+
+// heldSpan waits for a moment: a root for its totals, or a tool for its task.
+type heldSpan struct {
+	span   ptrace.Span
+	origin *outbox.Origin
+	// saved is the span's stripped form, if state is saved.
+	saved []byte
+}
+
+// maxSlots bounds the runs of one trace.
+const maxSlots = 1024
+
+func newTrace(e *entry) *trace { return &trace{entry: e} }
+
+func (t *trace) newSlot(anchor spanID) *slot {
+	s := &slot{number: int32(len(t.slots) + 1), anchor: anchor} //nolint:gosec // Slots are bounded far below this.
+	t.slots = append(t.slots, s)
+	t.identify(s)
+	return s
+}
+
+// identify names a slot's run. The first is known by its trace, since that is all
+// that its earliest spans tell.
+func (t *trace) identify(s *slot) {
+	s.tenant, s.trace.ID, s.origin = t.entry.key.tenant, t.entry.key.trace, t.origin
+	if s.id = hex.EncodeToString(s.trace.ID[:]); s.number > 1 {
+		s.id += "-" + strconv.Itoa(int(s.number))
+	}
+}
+
+func (t *trace) code(c *codec) {
+	c.origin(&t.origin)
+	text(c, &t.service)
+	c.instant(&t.settleAt)
+	c.flags(&t.expired)
+	text(c, &t.cause)
+	list(c, &t.slots, func(c *codec, s **slot) { optional(c, s, codeSlot) })
+	list(c, &t.held, func(c *codec, h *heldSpan) { c.bytes(&h.saved) })
+	t.nodes.code(c, codeNode)
+}
+
+func codeSlot(c *codec, s *slot) {
+	s.ledger.code(c)
+	number(c, &s.number)
+	c.fixed(s.root[:])
+	c.fixed(s.anchor[:])
+	s.joins.code(c)
+	c.bits(&s.signature)
+	c.flags(&s.firm, &s.evident, &s.merged)
+}
+
+func codeNode(c *codec, id *spanID, n *node) {
+	c.fixed(id[:])
+	c.fixed(n.parent[:])
+	c.instant(&n.start)
+	c.instant(&n.end)
+	number(c, &n.Kind)
+	number(c, &n.slot)
+	number(c, &n.sent.slot)
+	choice(c, &n.State, event.States)
+	sameID := n.sent.id == n.ID
+	c.flags(&n.sent.entry, &n.taken, &n.tallied, &sameID, &n.In.Known, &n.Out.Known, &n.remote, &n.sent.joined, &n.Scheduled)
+	text(c, &n.ErrorType)
+	if n.Kind == vocabulary.KindNone {
+		return
+	}
+	for _, s := range [...]*string{&n.Name, &n.ID, &n.InTask, &n.Agent, &n.Worker, &n.Conversation, &n.sent.task} {
+		text(c, s)
+	}
+	if sameID {
+		n.sent.id = n.ID
+	} else {
+		text(c, &n.sent.id)
+	}
+	choice(c, &n.Outcome, event.Outcomes)
+	choice(c, &n.sent.outcome, event.Outcomes)
+	text(c, &n.Reason)
+	c.bits(&n.Arguments)
+	number(c, &n.In.N)
+	number(c, &n.Out.N)
+}
+
+func (t *trace) restore(*Engine) {
+	for _, s := range t.slots {
+		t.identify(s)
+	}
+	for _, n := range t.nodes.rows {
+		t.note(n)
+	}
+	for i := range t.held {
+		t.held[i].origin, t.held[i].span = outbox.DecodeSpan(t.held[i].saved)
+	}
+}
+
+func (t *trace) phase() phase {
+	if t.settleAt != 0 {
+		return phaseOpen
+	}
+	for _, s := range t.slots {
+		if s.evident && s.signature == 0 && !s.merged && s.joins == (key{}) {
+			return phaseOpen
+		}
+	}
+	return phaseFinished
+}
+
+func (t *trace) size() int {
+	const slotBytes, nodeBytes, heldBytes = 900, 550, 2000
+	return slotBytes*len(t.slots) + nodeBytes*len(t.nodes.rows) + heldBytes*len(t.held)
+}
+
+func (*trace) marks() marks          { return marks{} }
+func (*trace) connected() bool       { return false }
+func (t *trace) due(*Engine) instant { return t.settleAt }
+
+func (t *trace) tick(g *Engine) {
+	if t.settleAt <= g.now {
+		t.hurry(g)
+	}
+}
+
+func (t *trace) hurry(g *Engine) {
+	if t.settleAt != 0 {
+		g.settle(t)
+	}
+}
+
+func (t *trace) expire(g *Engine, reason event.Reason) {
+	t.expired, t.cause = true, reason
+	g.settle(t)
+}
+
+// cost is a generous measure of the time that assembling the trace takes.
+func (t *trace) cost() time.Duration { return time.Duration(len(t.nodes.rows)) * 20 * time.Microsecond }
+
+func (g *Engine) settleSoon(t *trace) {
+	if t.settleAt == 0 {
+		t.settleAt = g.now.plus(g.settings.Wait + t.cost())
+	}
+}

@@ -1,0 +1,445 @@
+package agentrunprocessor
+
+import (
+	"context"
+	"net"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/client"
+	"go.opentelemetry.io/collector/component/componenttest"
+	"go.opentelemetry.io/collector/consumer/consumererror"
+	"go.opentelemetry.io/collector/consumer/consumertest"
+	"go.opentelemetry.io/collector/pdata/pcommon"
+	"go.opentelemetry.io/collector/pdata/ptrace"
+	"go.opentelemetry.io/collector/processor/processortest"
+	"pgregory.net/rapid"
+
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/ids"
+	"github.com/runstitch/runstitch/internal/record"
+	"github.com/runstitch/runstitch/internal/spanform"
+	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/metadata"
+)
+
+// bubbleEpoch is where the clock of a synctest bubble starts.
+var bubbleEpoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+
+var someTrace = [16]byte{1}
+
+// otel is another producer's span. Its id is made from a short name, and its
+// times are milliseconds.
+type otel struct {
+	name, id, parent string
+	start, end       int
+	attributes       map[string]any
+	failed           bool
+	trace            [16]byte
+}
+
+func span(name, id, parent string, start, end int, attributes ...any) otel {
+	return otel{name: name, id: id, parent: parent, start: start, end: end, attributes: map[string]any{}, trace: someTrace}.with(attributes...)
+}
+
+func (o otel) with(attributes ...any) otel {
+	for i := 0; i < len(attributes); i += 2 {
+		key, _ := attributes[i].(string)
+		o.attributes[key] = attributes[i+1]
+	}
+	return o
+}
+
+func (o otel) failing() otel {
+	o.failed = true
+	return o
+}
+
+const operation = spanform.KeyOperationName
+
+func agentSpan(id, parent string, start, end int) otel {
+	return span("invoke_agent "+id, id, parent, start, end, operation, "invoke_agent", "gen_ai.agent.name", id)
+}
+
+func toolSpan(tool, id, parent string, start, end int) otel {
+	return span("execute_tool "+tool, id, parent, start, end, operation, "execute_tool", spanform.KeyToolName, tool, spanform.KeyToolCallID, id)
+}
+
+func chatSpan(id, parent string, start, end, input, output int) otel {
+	return span("chat m", id, parent, start, end, operation, "chat", "gen_ai.request.model", "m", spanform.KeyInputTokens, input, spanform.KeyOutputTokens, output)
+}
+
+func idOf(name string) (id pcommon.SpanID) {
+	copy(id[:], name)
+	return id
+}
+
+func spanBatch(spans []otel) ptrace.Traces {
+	traces := ptrace.NewTraces()
+	resource := traces.ResourceSpans().AppendEmpty()
+	resource.Resource().Attributes().PutStr("service.name", "app")
+	resource.Resource().Attributes().PutStr("process.command_line", "app --key SECRET")
+	scope := resource.ScopeSpans().AppendEmpty()
+	scope.Scope().SetName("their.tracer")
+	for _, o := range spans {
+		s := scope.Spans().AppendEmpty()
+		s.SetName(o.name)
+		s.SetTraceID(o.trace)
+		s.SetSpanID(idOf(o.id))
+		s.SetParentSpanID(idOf(o.parent))
+		s.SetStartTimestamp(pcommon.NewTimestampFromTime(bubbleEpoch.Add(time.Duration(o.start) * time.Millisecond)))
+		s.SetEndTimestamp(pcommon.NewTimestampFromTime(bubbleEpoch.Add(time.Duration(o.end) * time.Millisecond)))
+		_ = s.Attributes().FromRaw(o.attributes)
+		if o.failed {
+			s.Status().SetCode(ptrace.StatusCodeError)
+		}
+	}
+	return traces
+}
+
+func (r *rig) export(spans ...otel) {
+	require.NoError(r.t, r.processor.ConsumeTraces(context.Background(), spanBatch(spans)))
+}
+
+func (r *rig) exportEach(spans ...otel) {
+	for _, o := range spans {
+		r.export(o)
+	}
+}
+
+func (r *rig) settled() []*record.Record {
+	time.Sleep(10 * time.Second)
+	return r.records()
+}
+
+// producers has the same run in each vocabulary, children first: two model calls
+// of 100 and 10 tokens, and a search that fails and then succeeds.
+func producers() map[string][]otel {
+	run := func(root otel, model, tool func(id string, start int) otel, more ...otel) []otel {
+		return append(append(more, model("m1", 0), tool("t1", 10).failing(), model("m2", 20), tool("t2", 30)), root)
+	}
+	const kind = "openinference.span.kind"
+	inference := func(name, parent string) func(string, int) otel {
+		return func(id string, at int) otel {
+			return span(name, id, parent, at, at+5, kind, "LLM", "llm.token_count.prompt", 100, "llm.token_count.completion", 10)
+		}
+	}
+	standardModel := func(id string, at int) otel { return chatSpan(id, "root", at, at+5, 100, 10) }
+	return map[string][]otel{
+		"gen-ai": run(agentSpan("root", "http", 0, 50).with(spanform.KeyInputTokens, 200, spanform.KeyOutputTokens, 20), standardModel,
+			func(id string, at int) otel { return toolSpan("search", id, "root", at, at+5) }),
+		"old gen-ai": run(span("invoke_workflow w", "root", "", 0, 50, operation, "invoke_workflow"),
+			func(id string, at int) otel {
+				return span("m", id, "root", at, at+5, "gen_ai.request.model", "m", "gen_ai.usage.prompt_tokens", "100", "gen_ai.usage.completion_tokens", 10.0)
+			},
+			func(id string, at int) otel {
+				return span("execute_tool search", id, "root", at, at+5, operation, "execute_tool")
+			}),
+		"openinference": run(span("Agent", "root", "", 0, 50, kind, "AGENT"), inference("llm", "root"),
+			func(id string, at int) otel {
+				return span("search", id, "root", at, at+5, kind, "TOOL", "tool.name", "search")
+			},
+			span("handoff to b", "h", "root", 1, 2, kind, "TOOL")),
+		"a chain with no agent span": run(span("LangGraph", "root", "", 0, 50, kind, "CHAIN"), inference("llm", "root"),
+			func(id string, at int) otel { return span("search", id, "root", at, at+5, kind, "TOOL") }),
+		"openllmetry": run(span("w.workflow", "root", "", 0, 50, "traceloop.span.kind", "workflow"),
+			func(id string, at int) otel {
+				return span("openai.chat", id, "root", at, at+5, "llm.request.type", "chat", "llm.usage.prompt_tokens", 100, "llm.usage.completion_tokens", 10)
+			},
+			func(id string, at int) otel {
+				return span("search.tool", id, "root", at, at+5, "traceloop.span.kind", "tool", "traceloop.entity.name", "search")
+			}),
+		"legacy ai-sdk": run(span("ai.streamText", "root", "", 0, 50, "ai.operationId", "ai.streamText", "ai.usage.promptTokens", 200),
+			func(id string, at int) otel {
+				return span("do", id, "root", at, at+19, "ai.operationId", "ai.streamText.doStream", "ai.usage.promptTokens", 100, "ai.usage.completionTokens", 10, spanform.KeyInputTokens, 100)
+			},
+			func(id string, at int) otel {
+				return span("ai.toolCall", id, "m"+id[1:], at, at+5, "ai.operationId", "ai.toolCall", "ai.toolCall.name", "search", "ai.toolCall.id", id)
+			}),
+		"pydantic-ai": run(span("agent run", "root", "", 0, 50, "gen_ai.aggregated_usage.input_tokens", 200), standardModel,
+			func(id string, at int) otel {
+				return span("running tool", id, "root", at, at+5, spanform.KeyToolName, "search")
+			}),
+		"aura": run(span("agent.stream", "root", "", 0, 50, kind, "LLM"), inference("agent.turn", "root"),
+			func(id string, at int) otel {
+				return span("mcp.tool_call", id, "o"+id, at, at+5, kind, "TOOL", "tool.name", "search")
+			},
+			span("execute_tool", "ot1", "m1", 10, 16, kind, "TOOL", "tool.name", "search"), span("execute_tool", "ot2", "m2", 30, 36, kind, "TOOL", "tool.name", "search")),
+		"the user's own": run(span("job", "root", "", 0, 50, "acme.kind", "job"), standardModel,
+			func(id string, at int) otel {
+				return span("acme.action", id, "root", at, at+5, "acme.action", "search")
+			}),
+	}
+}
+
+func TestEveryVocabularyGivesTheSameAccountAndKeepsItsSpans(t *testing.T) {
+	const config = `
+vocabularies:
+  - name: acme
+    spans: [{kind: agent, attributes: {acme.kind: job}}, {kind: tool, name: "acme.*"}]
+    fields: {tool: [acme.action]}`
+	for name, spans := range producers() {
+		t.Run(name, func(t *testing.T) {
+			inRig(t, config, func(t *testing.T, r *rig) {
+				r.exportEach(spans...)
+				assert.Len(t, r.spans(), len(spans)-1, "all but the root go on at once")
+				records := r.settled()
+				require.Len(t, records, 1)
+				assert.Equal(t, "The agent ended by itself. 1 call succeeded, 1 failed.", records[0].Summary)
+				assert.Equal(t, record.Usage{
+					DurationMS: new(int64(50)), InputTokens: new(int64(200)), OutputTokens: new(int64(20)), ContextTokens: new(int64(100)),
+					ToolCalls: new(int64(2)), Retries: new(int64(1)),
+				}, records[0].Usage)
+				require.Len(t, records[0].Tools, 2)
+				assert.Equal(t, record.Text("search"), records[0].Tools[0].Name)
+
+				require.Len(t, r.spans(), len(spans))
+				for i, sent := range spanBatch(spans).ResourceSpans().At(0).ScopeSpans().At(0).Spans().All() {
+					got := r.spans()[i].Attributes().AsRaw()
+					assert.Subset(t, got, sent.Attributes().AsRaw())
+					assert.True(t, got[spanform.KeyRunID] == records[0].ID || sent.Name() == "handoff to b", sent.Name())
+				}
+			})
+		})
+	}
+}
+
+// tangledTrace has two runs at the same time. One has a sub-agent in a tool, a tool
+// in a tool, a model call seen twice, a call that lost its task, and a repeated call id.
+func tangledTrace() []otel {
+	return []otel{
+		agentSpan("a", "http", 0, 100), agentSpan("b", "http", 1, 90),
+		span("step", "step", "a", 2, 80, operation, "agent_step"),
+		chatSpan("a1", "step", 3, 9, 100, 10), chatSpan("a1inner", "a1", 4, 8, 100, 10),
+		toolSpan("delegate", "d", "step", 10, 50), agentSpan("sub", "d", 11, 49).with("gen_ai.task.id", "research"),
+		chatSpan("s1", "sub", 12, 14, 7, 1),
+		toolSpan("fetch", "f", "sub", 15, 20), toolSpan("fetch", "finner", "f", 16, 19).failing(),
+		toolSpan("fetch", "lost", "gone", 21, 25).with("gen_ai.task.id", "research", "gen_ai.tool.call.arguments", `{"q":1}`),
+		toolSpan("save", "again", "step", 60, 70).with(spanform.KeyToolCallID, "d"),
+		chatSpan("b1", "b", 5, 9, 1, 1), toolSpan("mail", "mail", "b", 30, 40).with("gen_ai.tool.call.result", "sent"),
+	}
+}
+
+func TestAnyOrderBatchingAndRepetitionOfSpansGivesTheSameRecords(t *testing.T) {
+	// Which run is known by the bare trace id depends on which root came first.
+	comparable := func(t *rapid.T, records []*record.Record) string {
+		for _, got := range records {
+			got.ID = ""
+		}
+		return asJSON(t, records)
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		rapid.SyncTest(t, func(t *rapid.T) {
+			plain, r := newRig(t, ""), newRig(t, withStorage)
+			defer func() { _, _ = plain.stop(), r.stop() }()
+			plain.export(tangledTrace()...)
+			want := plain.settled()
+			require.Len(t, want, 2)
+			require.Equal(t, []string{"d delegate succeeded", "f fetch failed research", "lost fetch succeeded research", "d@2 save succeeded"}, calls(want[0]))
+			require.Equal(t, []int64{107, 1}, []int64{*want[0].Usage.InputTokens, *want[0].Usage.Retries})
+			require.Equal(t, []string{"mail mail succeeded"}, calls(want[1]))
+
+			for _, batch := range shuffled(t, tangledTrace()) {
+				switch r.export(batch...); rapid.IntRange(0, 9).Draw(t, "then") {
+				case 0:
+					time.Sleep(time.Minute)
+				case 1:
+					time.Sleep(time.Hour)
+				case 2:
+					require.NoError(t, r.stop())
+					r.start()
+				}
+			}
+			got := r.settled()
+			// The content of a span that went out under the other run is not in this one's record.
+			for _, records := range [][]*record.Record{want, got} {
+				for _, one := range records {
+					for _, tool := range one.Tools {
+						tool.Arguments, tool.Result = "", ""
+					}
+				}
+			}
+			assert.Equal(t, comparable(t, want), comparable(t, got))
+			assert.GreaterOrEqual(t, len(r.spans()), len(tangledTrace()))
+		})
+	})
+}
+
+func TestRunsInOneBatchOrOneAfterTheOtherCarryTheirOwnIDs(t *testing.T) {
+	inRig(t, "", func(t *testing.T, r *rig) {
+		r.export(toolSpan("f", "a1", "a", 1, 2), toolSpan("g", "b1", "b", 1, 2), agentSpan("a", "http", 0, 5), agentSpan("b", "http", 0, 6))
+		r.exportEach(toolSpan("h", "c1", "c", 11, 12), agentSpan("c", "http", 10, 15), span("GET /", "http", "", 0, 20))
+		require.Len(t, r.settled(), 3)
+		for tool, agent := range map[string]string{"f": "a", "g": "b", "h": "c"} {
+			assert.Equal(t, r.span("invoke_agent " + agent).Attributes().AsRaw()[spanform.KeyRunID], r.span("execute_tool " + tool).Attributes().AsRaw()[spanform.KeyRunID])
+		}
+		assert.Zero(t, r.span("GET /").Attributes().Len())
+		assert.Len(t, r.spans(), 7)
+	})
+}
+
+func TestAToolIsMovedUnderItsTaskOnlyByAnExplicitID(t *testing.T) {
+	inRig(t, "", func(t *testing.T, r *rig) {
+		r.exportEach(
+			toolSpan("lost", "t1", "root", 2, 3).with("orchestration.task_id", 0), toolSpan("stray", "t2", "root", 2, 3),
+			span("orchestration.worker", "w", "root", 1, 9, "orchestration.task_id", 0, "orchestration.worker", "k8s"), agentSpan("root", "", 0, 10),
+		)
+		assert.Equal(t, []string{"t1 lost succeeded 0", "t2 stray succeeded"}, calls(r.settled()[0]))
+		assert.Equal(t, `
+invoke_agent root completed finished
+  execute_tool stray succeeded
+  orchestration.worker completed
+    execute_tool lost succeeded`, r.tree())
+		assert.Equal(t, idOf("root"), r.span("execute_tool lost").Links().At(0).SpanID())
+	})
+}
+
+func TestBudgetsCrossAsSpansArriveAndARunWithNoRootIsInterrupted(t *testing.T) {
+	inRig(t, "budgets: {rules: [{agent: app, tool_calls: 2}]}", func(t *testing.T, r *rig) {
+		r.exportEach(toolSpan("f", "inner", "1", 0, 1), toolSpan("f", "1", "root", 0, 2), toolSpan("g", "2", "root", 3, 4), toolSpan("g", "2", "root", 3, 4))
+		assert.Equal(t, "\nbudget.approaching\nexecute_tool f succeeded\n  execute_tool f succeeded\nexecute_tool g succeeded", r.tree())
+		r.export(toolSpan("h", "3", "root", 5, 6))
+		r.span("budget.exhausted")
+
+		time.Sleep(16 * time.Minute)
+		assert.Equal(t, "The run went silent and showed no ending. 3 calls succeeded. It went over the limit of 2 tool calls.", r.record().Summary)
+		r.export(agentSpan("root", "", 0, 10))
+		assert.Equal(t, event.StateCompleted, r.settled()[0].State)
+	})
+}
+
+func TestACallThatWaitsForApprovalIsNoFailure(t *testing.T) {
+	inRig(t, "", func(t *testing.T, r *rig) {
+		r.export(toolSpan("delete", "t", "root", 1, 2).with("pydantic_ai.tool.deferral.name", "ApprovalRequired").failing(), agentSpan("root", "", 0, 5))
+		assert.Equal(t, "Waiting for an approval. 1 call is waiting.", r.settled()[0].Summary)
+	})
+}
+
+func TestAHeldRootSurvivesACrashAndNoContentIsSaved(t *testing.T) {
+	inRig(t, withStorage, func(t *testing.T, r *rig) {
+		noSecret := func() {
+			for _, value := range r.disk.Entries() {
+				assert.NotContains(t, string(value), "SECRET")
+			}
+		}
+		r.export(toolSpan("f", "t", "root", 1, 2).with("gen_ai.tool.call.arguments", "SECRET"),
+			agentSpan("root", "", 0, 5).with("gen_ai.input.messages", "SECRET", "input.value", "SECRET", "error.type", "the SECRET is out"))
+		noSecret()
+		r.crash()
+		r.backend.fail(errDown)
+		time.Sleep(time.Minute)
+		noSecret()
+		r.backend.fail(nil)
+		got := r.settled()[0]
+		assert.Equal(t, event.StateFailed, got.State)
+		assert.Equal(t, event.Payload("SECRET"), got.Tools[0].Arguments, "the exporter's policy decides")
+		assert.Equal(t, true, r.span("invoke_agent root").Attributes().AsRaw()["runstitch.content.stripped"])
+	})
+}
+
+func TestAProxiedAndInstrumentedAgentIsOneRun(t *testing.T) {
+	turn := ids.TurnSpan("", "r", 1)
+	inside := func(parent string) []otel {
+		return []otel{
+			chatSpan("m1", "root", 1, 5, 100, 10), toolSpan("search", "a", "root", 6, 9), toolSpan("inner", "hidden", "a", 7, 8),
+			agentSpan("root", parent, 0, 10).with("session.id", "chat"),
+		}
+	}
+	for name, test := range map[string]struct {
+		trace event.Trace
+		spans []otel
+		links int
+	}{
+		"under the turn's span":        {event.Trace{ID: someTrace, Parent: idOf("client")}, inside(string(turn[:])), 0},
+		"under a span that never came": {event.Trace{ID: someTrace}, inside("http"), 0},
+		"in a trace of its own":        {event.Trace{}, inside(""), 1},
+	} {
+		for _, streamedTokens := range []int64{0, 100} {
+			t.Run(name, func(t *testing.T) {
+				inRig(t, withStorage, func(t *testing.T, r *rig) {
+					s := newStream("r")
+					s.trace = test.trace
+					r.send(live(), s.stamp(started(event.Labels{ConversationID: "chat"}), requested("a", "search"), finished("a", event.OutcomeSucceeded), used(streamedTokens, streamedTokens/10), completed())...)
+					time.Sleep(5 * time.Second)
+					r.crash()
+					r.exportEach(test.spans...)
+					r.export(test.spans...)
+					require.Len(t, r.settled(), 1)
+					got := r.record()
+					assert.ElementsMatch(t, []string{"a search succeeded", "hidden inner succeeded"}, calls(got))
+					assert.Equal(t, []int64{100, 10, 2}, []int64{*got.Usage.InputTokens, *got.Usage.OutputTokens, *got.Usage.ToolCalls})
+					root := r.span("invoke_agent root")
+					assert.Equal(t, "r", root.Attributes().AsRaw()[spanform.KeyRunID])
+					assert.Equal(t, test.links, root.Links().Len())
+				})
+			})
+		}
+	}
+}
+
+func TestTokensThatOnlySpansShowStopAProxiedRun(t *testing.T) {
+	inRig(t, "budgets: {default: {tokens: 100}}", func(t *testing.T, r *rig) {
+		s, handle := newStream("r"), live()
+		s.trace.ID = someTrace
+		r.send(handle, s.stamp(begun())...)
+		r.export(chatSpan("m1", "root", 1, 5, 100, 10))
+		assert.Equal(t, event.BudgetTokens, verdictOf(handle))
+		r.span("budget.exhausted")
+	})
+}
+
+func TestTheTenantOfSpansComesFromTheRequest(t *testing.T) {
+	inRig(t, "tenant: {header: X-Tenant}", func(t *testing.T, r *rig) {
+		from := func(tenants ...string) context.Context {
+			return client.NewContext(t.Context(), client.Info{Addr: &net.TCPAddr{}, Metadata: client.NewMetadata(map[string][]string{"X-Tenant": tenants})})
+		}
+		forged := newStream("r")
+		forged.tenant = "b"
+		require.NoError(t, r.processor.ConsumeTraces(from("a"), eventBatch(forged.stamp(begun(), completed()))))
+		require.NoError(t, r.processor.ConsumeTraces(from("a"), spanBatch([]otel{
+			agentSpan("root", "", 0, 1).with(spanform.KeyTenant, "b"),
+			span("forged", "x", "", 0, 1, spanform.KeyEventType, "run.finished", spanform.KeyRunID, "theirs", spanform.KeyTenant, "b"),
+		})))
+		require.Len(t, r.settled(), 3)
+		for _, got := range r.records() {
+			assert.Equal(t, record.Text("a"), got.Tenant)
+		}
+		assert.True(t, consumererror.IsPermanent(r.processor.ConsumeTraces(from(), spanBatch([]otel{agentSpan("root", "", 0, 1)}))))
+		assert.NoError(t, r.processor.ConsumeTraces(from(), spanBatch([]otel{span("GET /", "x", "", 0, 1)})))
+	})
+}
+
+func TestAModelCallAloneIsNoRun(t *testing.T) {
+	inRig(t, "", func(t *testing.T, r *rig) {
+		r.exportEach(chatSpan("m", "http", 1, 2, 10, 1), span("GET /", "http", "", 0, 3))
+		assert.Len(t, r.spans(), 2)
+		time.Sleep(time.Hour)
+		assert.Empty(t, r.records())
+	})
+}
+
+func plainSpans(count int) []otel {
+	spans := make([]otel, count)
+	for i := range spans {
+		spans[i] = span("GET /"+strings.Repeat("x", i%5), "s", "p", 0, 1, "http.request.method", "GET", "http.route", "/a", "url.path", "/a", "url.scheme", "https",
+			"http.response.status_code", 200, "server.address", "shop", "server.port", 443, "session.id", "s")
+		spans[i].trace = [16]byte{2, byte(i / 10)}
+	}
+	return spans
+}
+
+func TestTracesWithNoAgentPassUnchangedWithNoAllocationPerSpan(t *testing.T) {
+	p, err := NewFactory().CreateTraces(t.Context(), processortest.NewNopSettings(metadata.Type), createDefaultConfig(), consumertest.NewNop())
+	require.NoError(t, err)
+	require.NoError(t, p.Start(t.Context(), componenttest.NewNopHost()))
+	defer func() { require.NoError(t, p.Shutdown(t.Context())) }()
+	require.NoError(t, p.ConsumeTraces(t.Context(), spanBatch([]otel{toolSpan("f", "t", "root", 0, 1)})))
+
+	traces, before := spanBatch(plainSpans(1000)), ptrace.NewTraces()
+	traces.CopyTo(before)
+	traces.MarkReadOnly()
+	assert.Less(t, testing.AllocsPerRun(20, func() { require.NoError(t, p.ConsumeTraces(t.Context(), traces)) }), 3.0)
+	assert.Equal(t, before.SpanCount(), traces.SpanCount())
+}
