@@ -19,11 +19,16 @@ const shown = await withPage(async (page) => {
   await send("order paper", "5 tool calls");
   await answer(1).locator(".record").waitFor();
 
-  // A later part takes the notice's place, so the wait for it begins first.
-  const noticed = answer(2).locator(".notice").innerText();
+  // The notice is there only until the limit is reached, which polling could miss.
+  const watcher = await page.evaluateHandle(() => {
+    const seen = { notice: "" };
+    const look = () => (seen.notice ||= document.querySelector(".notice")?.textContent ?? "");
+    new MutationObserver(look).observe(document.body, { childList: true, subtree: true });
+    return seen;
+  });
   await send("audit the warehouse", "5 tool calls");
-  const notice = await noticed;
   const error = await page.locator("#error:not(:empty)").innerText();
+  const { notice } = await watcher.jsonValue();
   await answer(2).locator(".record").waitFor();
   if (screenshot) await page.screenshot({ path: screenshot, fullPage: true });
 
