@@ -34,9 +34,10 @@ func Dialects() (names []string) {
 
 // Config is the receiver's configuration. The README describes each key.
 type Config struct {
-	Proxy configoptional.Optional[ProxyConfig] `mapstructure:"proxy"`
-	Push  configoptional.Optional[PushConfig]  `mapstructure:"push"`
-	File  FileConfig                           `mapstructure:"file"`
+	Proxy     configoptional.Optional[ProxyConfig] `mapstructure:"proxy"`
+	Push      configoptional.Optional[PushConfig]  `mapstructure:"push"`
+	File      FileConfig                           `mapstructure:"file"`
+	Subscribe []SubscribeConfig                    `mapstructure:"subscribe"`
 
 	Content content.Policy      `mapstructure:"content"`
 	Storage *component.ID       `mapstructure:"storage"`
@@ -51,9 +52,10 @@ type Config struct {
 // Validate implements the Collector's config validation.
 func (c *Config) Validate() error {
 	var errs []error
-	if !c.Proxy.HasValue() && !c.Push.HasValue() && len(c.File.Include) == 0 {
-		errs = append(errs, errors.New("no source is set: add `proxy`, `push` or `file`"))
+	if !c.Proxy.HasValue() && !c.Push.HasValue() && len(c.File.Include) == 0 && len(c.Subscribe) == 0 {
+		errs = append(errs, errors.New("no source is set: add `proxy`, `push`, `subscribe` or `file`"))
 	}
+	errs = append(errs, checkSubscriptionNames(c.Subscribe))
 	for key, value := range map[string]int{"max_event_size": c.MaxEventSize, "max_request_copy": c.MaxRequestCopy, "max_waiting_runs": c.MaxWaitingRuns} {
 		if value <= 0 {
 			errs = append(errs, fmt.Errorf("`%s` must be above 0", key))

@@ -155,10 +155,11 @@ func (x *exchange) respond(response *http.Response) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if response.StatusCode == http.StatusSwitchingProtocols {
+		x.observeSocket(response)
 		return nil
 	}
 	kind := mediaType(response.Header)
-	isStream := kind == "text/event-stream" || strings.HasSuffix(kind, "ndjson") || strings.HasSuffix(kind, "jsonl")
+	isStream := isEventStream(response.Header)
 	succeeded := response.StatusCode/100 == 2
 	if x.run == nil && (!isStream || !succeeded) {
 		return nil
@@ -184,6 +185,11 @@ func (x *exchange) respond(response *http.Response) error {
 	x.response = &http.Response{StatusCode: response.StatusCode, Header: response.Header, Body: response.Body}
 	x.trailer, x.unary, response.Body = &response.Trailer, isJSON(kind), http.NoBody
 	return errAnswered
+}
+
+func isEventStream(header http.Header) bool {
+	kind := mediaType(header)
+	return kind == "text/event-stream" || strings.HasSuffix(kind, "ndjson") || strings.HasSuffix(kind, "jsonl")
 }
 
 // fail answers a request that got no response.
@@ -220,9 +226,9 @@ func (x *exchange) endUnserved(ending turn.Ending) {
 func (x *exchange) cutOff() turn.Ending {
 	switch {
 	case x.receiver.ctx.Err() != nil:
-		return turn.Ending{State: event.StateInterrupted, Reason: event.ReasonCollectorRestarted, Inferred: true, Disconnected: true}
+		return collectorStopped
 	case x.upstream.Err() != nil:
-		return turn.Ending{State: event.StateCancelled, Reason: event.ReasonClientDisconnected, Disconnected: true}
+		return clientLeft
 	}
 	return turn.StreamEnded
 }

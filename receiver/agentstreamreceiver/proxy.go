@@ -8,11 +8,9 @@ import (
 	"log"
 	"net/http"
 	"net/http/httputil"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"go.opentelemetry.io/collector/component"
 
@@ -31,10 +29,8 @@ type route struct {
 	receiver *streamReceiver
 	reading  *reading
 	// prefix has no slash at its end.
-	prefix    string
-	target    *url.URL
-	pool      *http.Transport
-	transport http.RoundTripper
+	prefix string
+	connector
 	// ownCORS is set if the listener, and not the agent, answers for CORS.
 	ownCORS  bool
 	followed followedRuns
@@ -57,30 +53,8 @@ func (rt *route) prepare(ctx context.Context, host component.Host) (err error) {
 	if rt.reading, err = newReading(event.SourceProxy, rt.Name, &rt.Reading); err != nil {
 		return err
 	}
-	if rt.target, err = rt.Upstream.url(); err != nil {
-		return err
-	}
-	rt.pool = http.DefaultTransport.(*http.Transport).Clone()
-	rt.pool.Proxy, rt.pool.DisableCompression = nil, true
-	rt.pool.MaxIdleConns, rt.pool.MaxIdleConnsPerHost = 0, 1024
-	rt.pool.WriteBufferSize = 1024
-	// A POST on a connection that the agent is just closing cannot be sent
-	// again. Application servers close theirs after two seconds or more.
-	if rt.pool.IdleConnTimeout = 50 * time.Second; rt.target.Scheme == "http" {
-		rt.pool.IdleConnTimeout = 1500 * time.Millisecond
-	}
-	if rt.pool.TLSClientConfig, err = rt.Upstream.TLS.LoadTLSConfig(ctx); err != nil {
-		return fmt.Errorf("upstream::tls: %w", err)
-	}
-	rt.transport = rt.pool
-	if auth := rt.Upstream.Auth.Get(); auth != nil {
-		authenticator, err := auth.GetHTTPClientAuthenticator(ctx, host.GetExtensions())
-		if err == nil {
-			rt.transport, err = authenticator.RoundTripper(rt.pool)
-		}
-		if err != nil {
-			return fmt.Errorf("upstream::auth: %w", err)
-		}
+	if err := rt.connect(ctx, host, &rt.Upstream); err != nil {
+		return fmt.Errorf("upstream::%w", err)
 	}
 	return nil
 }

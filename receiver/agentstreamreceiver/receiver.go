@@ -37,6 +37,10 @@ type streamReceiver struct {
 	work    sync.WaitGroup
 	servers []*http.Server
 	proxy   *proxy
+
+	socketRuns socketRuns
+	// cursors are the saved places of the subscriptions, by storage key.
+	cursors map[string][]byte
 }
 
 func newReceiver(set receiver.Settings, cfg *Config) (*streamReceiver, error) {
@@ -78,6 +82,11 @@ func (r *streamReceiver) Start(ctx context.Context, host component.Host) error {
 			return err
 		}
 	}
+	for i := range r.cfg.Subscribe {
+		if err := r.subscribe(ctx, &r.cfg.Subscribe[i]); err != nil {
+			return fmt.Errorf("subscribe %q: %w", r.cfg.Subscribe[i].Name, err)
+		}
+	}
 	if len(r.cfg.File.Include) > 0 {
 		r.work.Go(r.readConfiguredFiles)
 	}
@@ -89,6 +98,7 @@ func (r *streamReceiver) openState(ctx context.Context) error {
 	store, err := statestore.Open(ctx, r.host, statestore.Settings{
 		Storage: r.cfg.Storage, Kind: component.KindReceiver, ID: r.settings.ID, Logger: r.settings.Logger,
 		Load: func(key string, value []byte) {
+			r.loadCursor(key, value)
 			if err := r.waiting.Load(key, value); err != nil {
 				unreadable = err
 			}

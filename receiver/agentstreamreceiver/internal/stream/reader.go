@@ -98,6 +98,17 @@ func (r *Reader) Start(now time.Time) {
 	}
 }
 
+// Reopen opens the run that the dialect names by key, whose first frames an
+// earlier Reader has read. The dialect is known.
+func (r *Reader) Reopen(key string, now time.Time) { r.open(key, now) }
+
+// EndRun closes one open run, with fallback if the agent showed no ending.
+func (r *Reader) EndRun(key string, fallback turn.Ending, now time.Time) {
+	if open := r.byKey[key]; open != nil {
+		r.end(open, false, fallback, now)
+	}
+}
+
 // Write reads all of p, which arrived at now.
 func (r *Reader) Write(p []byte, now time.Time) {
 	for len(p) > 0 && !r.unknown {

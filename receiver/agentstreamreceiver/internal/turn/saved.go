@@ -43,9 +43,9 @@ func (t *Turn) Keys() []string {
 // Save returns what is open, with only the content that policy keeps.
 func (t *Turn) Save(policy content.Policy) Saved {
 	saved := Saved{
-		CallIDs:     usedIDs{t.calls.uses, t.calls.total},
-		TaskIDs:     usedIDs{t.tasks.uses, t.tasks.total},
-		ApprovalIDs: usedIDs{t.approvals.uses, t.approvals.total},
+		CallIDs:     usedIDs{maps.Clone(t.calls.uses), t.calls.total},
+		TaskIDs:     usedIDs{maps.Clone(t.tasks.uses), t.tasks.total},
+		ApprovalIDs: usedIDs{maps.Clone(t.approvals.uses), t.approvals.total},
 		Seen:        slices.Collect(maps.Keys(t.seen)),
 	}
 	for _, c := range t.calls.all() {
