@@ -1,6 +1,7 @@
 package content
 
 import (
+	"math/rand/v2"
 	"strconv"
 	"strings"
 	"testing"
@@ -121,6 +122,20 @@ func TestPolicies(t *testing.T) {
 	assert.Equal(t, event.Content{Arguments: want, Result: want, Error: want, Text: want, Steps: []string{want}}, redacted)
 	assert.Equal(t, []string{"token=abc"}, steps)
 	assert.ErrorContains(t, Policy("all").Validate(), `"none" or "redacted"`)
+}
+
+func TestAnyMixOfSyntaxIsReadToItsEnd(t *testing.T) {
+	pieces := strings.Split(`token|--password|-u|Cookie|value|name: |Bearer|is |a1|sk-|https|://|@|/|:|=|=>|"|'|\|\n|\u00|%3D|%| |,|&|[|]|{|}|<|>|-----BEGIN |PRIVATE KEY-----|é|`+masked, "|")
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200_000 {
+		var text strings.Builder
+		for range random.IntN(12) {
+			text.WriteString(pieces[random.IntN(len(pieces))])
+		}
+		if !utf8.ValidString(mask(text.String())) {
+			t.Fatalf("a character of %q was cut", text.String())
+		}
+	}
 }
 
 func FuzzRedact(f *testing.F) {
