@@ -20,10 +20,20 @@ func mask(text string) string {
 	)
 	for at := 0; at < len(text); {
 		if !isWord(text[at]) {
-			at += max(escapeLength(text[at:]), 1)
+			if text[at] == '\\' || text[at] == '%' {
+				at += max(escapeLength(text[at:])-1, 0)
+			}
+			at++
 			continue
 		}
-		end := skip(text, at, isWord)
+		end := at + 1
+		for end < len(text) && isWord(text[end]) {
+			end++
+		}
+		if isProse(text, at, end) {
+			at = end + 1
+			continue
+		}
 		if secret := scan.secretAt(at, end); secret.end > secret.start {
 			out.WriteString(text[copied:secret.start])
 			out.WriteString(secret.quote + masked + secret.quote)
@@ -35,6 +45,13 @@ func mask(text string) string {
 		return text
 	}
 	return out.String() + text[copied:]
+}
+
+// isProse is the quick way past most words: a short one before a space and
+// another word, which afterWord has no case for.
+func isProse(text string, start, end int) bool {
+	return end+3 < len(text) && text[end] == ' ' && isWord(text[end+1]) && end-start <= shortestTokenBody &&
+		text[start] != '-' && text[start]|0x20 != 'b' && text[end+1:end+4] != "is "
 }
 
 type scanner struct {

@@ -1,7 +1,6 @@
 package content
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 )
@@ -9,19 +8,26 @@ import (
 // Names are compared in lower case, without their - and _.
 var (
 	// secretParts make a name secret wherever they stand in it.
-	secretParts = []string{"password", "passwd", "passphrase", "secret", "credential", "apikey", "privatekey", "accesskey"}
+	secretParts = byFirstByte(`password passwd passphrase secret credential apikey privatekey accesskey`)
 	// secretEndings do not include "tokens", which is a count.
-	secretEndings = []string{
-		"token", "accesstokens", "apitokens", "authtokens", "refreshtokens", "tokenvalue", "authorization", "cookie", "cookies",
-		"signature", "sessionid", "jwt", "pwd", "connectionstring",
-		"accountkey", "appkey", "authkey", "clientkey", "clientkeydata", "encryptionkey", "licensekey", "masterkey",
-		"servicekey", "sessionkey", "sharedkey", "signingkey", "sshkey", "subscriptionkey",
-	}
+	secretEndings = byFirstByte(`
+		token accesstokens apitokens authtokens refreshtokens tokenvalue authorization cookie cookies
+		signature sessionid jwt pwd connectionstring
+		accountkey appkey authkey clientkey clientkeydata encryptionkey licensekey masterkey
+		servicekey sessionkey sharedkey signingkey sshkey subscriptionkey`)
 	// secretWords must be a name's last word: "pass", and not "bypass".
 	secretWords = []string{"pass", "auth", "bearer", "otp", "pin", "cvv", "passcode"}
 	// secretParameters are secret only in a query string.
 	secretParameters = []string{"key", "sig", "code", "session", "sid"}
 )
+
+func byFirstByte(words string) *[256][]string {
+	var index [256][]string
+	for word := range strings.FieldsSeq(words) {
+		index[word[0]] = append(index[word[0]], word)
+	}
+	return &index
+}
 
 func isSecretName(name string) bool {
 	var buffer [64]byte
@@ -35,14 +41,16 @@ func isSecretName(name string) bool {
 		return false
 	}
 	last := plain[len(plain)-1]
-	for _, ending := range secretEndings {
-		if ending[len(ending)-1] == last && bytes.HasSuffix(plain, []byte(ending)) {
-			return true
+	for at, c := range plain {
+		for _, part := range secretParts[c] {
+			if len(plain)-at >= len(part) && string(plain[at:at+len(part)]) == part {
+				return true
+			}
 		}
-	}
-	for _, part := range secretParts {
-		if len(plain) >= len(part) && bytes.Contains(plain, []byte(part)) {
-			return true
+		for _, ending := range secretEndings[c] {
+			if string(plain[at:]) == ending {
+				return true
+			}
 		}
 	}
 	for _, word := range secretWords {
@@ -66,26 +74,25 @@ func takesWholeLine(name, separator string) bool {
 		(separator == ":" && strings.Contains(name, "pass"))
 }
 
-// tokenPrefixes begin the keys and tokens of well-known services, by first byte.
-var tokenPrefixes = func() (byFirst [256][]string) {
-	for prefix := range strings.FieldsSeq(`
+// tokenPrefixes begin the keys and tokens of well-known services.
+var tokenPrefixes = byFirstByte(`
 		sk- sk_live_ sk_test_ rk_live_ rk_test_ whsec_ gsk_ xai- pplx- nvapi- r8_ hf_ lsv2_ tvly-
 		ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- glsa_ glc_ npm_ pypi- dckr_pat_
 		xoxa- xoxb- xoxe- xoxp- xoxr- xoxs- xapp- shpat_ shpss_ lin_api_ ntn_ ATATT sq0atp- sq0csp-
-		AKIA ASIA AIza GOCSPX- ya29. SG. hvs. hvb. dop_v1_ sbp_ AGE-SECRET-KEY- eyJ`) {
-		byFirst[prefix[0]] = append(byFirst[prefix[0]], prefix)
-	}
-	return byFirst
-}()
+		AKIA ASIA AIza GOCSPX- ya29. SG. hvs. hvb. dop_v1_ sbp_ AGE-SECRET-KEY- eyJ`)
+
+const shortestTokenBody = 12
 
 // knownToken returns the token that begins with the word from start to end. A
 // JWT counts by its first part, which is the base64 of `{"`.
 func knownToken(text string, start, end int) span {
-	const shortestBody = 12
+	if end-start <= shortestTokenBody && !strings.HasPrefix(text[end:], ".") {
+		return span{}
+	}
 	for _, prefix := range tokenPrefixes[text[start]] {
 		if strings.HasPrefix(text[start:], prefix) {
 			end = skip(text, end, func(c byte) bool { return isWord(c) || c == '.' })
-			if token := strings.TrimRight(text[start:end], "."); len(token) >= len(prefix)+shortestBody {
+			if token := strings.TrimRight(text[start:end], "."); len(token) >= len(prefix)+shortestTokenBody {
 				return span{start: start, end: start + len(token)}
 			}
 		}
