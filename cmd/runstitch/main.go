@@ -21,6 +21,7 @@ import (
 var version string
 
 func main() {
+	paceGC()
 	os.Exit(execute(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }
 
