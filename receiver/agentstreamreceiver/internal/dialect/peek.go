@@ -8,7 +8,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
-	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/turn"
 )
 
@@ -64,12 +63,6 @@ func Count(value gjson.Result) *int64 {
 // text to the reply.
 func (s *Shape) Text(t *turn.Turn, data []byte) bool {
 	text := s.Match(data)
-	switch {
-	case len(text) <= len(`""`):
-	case t.WantsText():
-		t.Text(string(event.PayloadOf(text)))
-	default:
-		t.SawText()
-	}
+	t.QuotedText(text)
 	return text != nil
 }

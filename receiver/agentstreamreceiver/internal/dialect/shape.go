@@ -83,13 +83,15 @@ func stringSize(data []byte) int {
 	if len(data) == 0 || data[0] != '"' {
 		return 0
 	}
-	for i := 1; i < len(data); i++ {
-		switch data[i] {
-		case '\\':
-			i++
-		case '"':
-			return i + 1
+	for end := 1; ; end++ {
+		quote := bytes.IndexByte(data[end:], '"')
+		if quote < 0 {
+			return 0
+		}
+		end += quote
+		// A quote is escaped by an odd number of backslashes.
+		if data[end-1] != '\\' || (end-len(bytes.TrimRight(data[:end], `\`)))%2 == 0 {
+			return end + 1
 		}
 	}
-	return 0
 }

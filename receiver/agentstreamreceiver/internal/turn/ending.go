@@ -53,7 +53,7 @@ func (t *Turn) Close(fallback Ending) {
 		t.ending, t.closing = &fallback, true
 	}
 	t.Begin()
-	t.flushReply()
+	t.flushReply(false)
 	t.EndStep()
 	t.FinishCheck(event.OutcomeUnknown, "")
 	for _, c := range t.calls.all() {

@@ -174,7 +174,7 @@ func (t *Turn) tick() time.Time {
 func (t *Turn) next(kind event.Type, evidence event.Evidence) *event.Event {
 	t.Begin()
 	if t.KeepsContent() && kind != event.TypeUsage {
-		t.flushReply()
+		t.flushReply(kind == event.TypeToolRequested || kind == event.TypeTaskStarted)
 	}
 	return t.blank(kind, evidence)
 }

@@ -34,8 +34,9 @@ type part struct {
 }
 
 type decoder struct {
-	turn *turn.Turn
-	cfg  *Config
+	turn  *turn.Turn
+	cfg   *Config
+	shape dialect.Shape
 
 	steps int
 	// stepCalls are the calls of the newest step.
@@ -84,7 +85,10 @@ func (d *decoder) delta(data []byte) bool {
 		return false
 	case bytes.HasPrefix(data, []byte(text)):
 		if d.turn.WantsText() {
-			d.turn.Text(gjson.GetBytes(data, "delta").Str)
+			if !d.shape.Text(d.turn, data) {
+				d.shape.Learn(data, "delta", "id")
+				dialect.TextAt(d.turn, data, "delta")
+			}
 		} else if !bytes.HasSuffix(data, []byte(empty)) {
 			d.turn.SawText()
 		}

@@ -97,12 +97,7 @@ func HasText(value jsontext.Value) bool { return len(value) > len(`""`) && value
 
 // Say adds a delta's text to the turn's reply.
 func Say(t *turn.Turn, text jsontext.Value) {
-	switch {
-	case HasText(text) && !t.WantsText():
-		t.SawText()
-	case HasText(text):
-		t.Text(string(event.PayloadOf(text)))
-	case len(text) > 0 && text[0] == '[':
+	if t.QuotedText(text); len(text) > 0 && text[0] == '[' {
 		for _, part := range gjson.GetBytes(text, "#.text").Array() {
 			t.Text(part.Str)
 		}

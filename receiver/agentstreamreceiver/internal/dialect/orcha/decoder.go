@@ -158,10 +158,8 @@ func (d *decoder) repeat(value jsontext.Value) {
 		if id := string(value[1 : len(value)-1]); !d.turn.HadTask(id) {
 			d.taskSeen(&message{NodeID: string(event.PayloadOf(value))})
 		}
-	case d.turn.WantsText():
-		d.turn.Text(string(event.PayloadOf(value)))
-	case len(value) > len(`""`):
-		d.turn.SawText()
+	default:
+		d.turn.QuotedText(value)
 	}
 }
 
