@@ -92,7 +92,12 @@ func TestServeKeepsItsFolderAndSaysWhatIsInTheWay(t *testing.T) {
 	answer, err := http.Post(push, "text/event-stream", strings.NewReader(threeCalls))
 	require.NoError(t, err)
 	require.NoError(t, answer.Body.Close())
+	page, err := http.Get(regexp.MustCompile(`Page +(\S+)`).FindStringSubmatch(printed.String())[1])
+	require.NoError(t, err)
+	require.NoError(t, page.Body.Close())
+	assert.Equal(t, http.StatusOK, page.StatusCode)
 	stop()
+	assert.NoFileExists(t, filepath.Join(data, "runs.db-wal"), "after a clean stop, the one file is the whole store")
 	assert.Contains(t, succeed(t, "show", answer.Header.Get("Runstitch-Run-Id"), "--data", data), "lookup")
 }
 

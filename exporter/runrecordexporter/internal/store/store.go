@@ -78,8 +78,10 @@ func (s *Store) Prepare(ctx context.Context) error {
 func (s *Store) Close() error {
 	s.turn <- struct{}{}
 	defer func() { <-s.turn }()
+	// SQLite folds its log into the database only if a writer is the last to leave.
+	err := s.readers.Close()
 	s.dropWriter()
-	return errors.Join(s.readers.Close(), s.writers.Close())
+	return errors.Join(err, s.writers.Close())
 }
 
 func (s *Store) now() record.Time { return record.TimeOf(s.settings.Clock.Now()) }
