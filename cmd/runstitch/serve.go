@@ -182,7 +182,7 @@ func checkAddresses(options *collector.Options) error {
 		if err != nil {
 			return err
 		}
-		defer release() //nolint:gocritic // Held to the end, so that two flags cannot share a port.
+		defer release() // Held to the end, so that two flags cannot share a port.
 	}
 	return nil
 }

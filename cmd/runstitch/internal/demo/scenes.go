@@ -123,10 +123,11 @@ func (s Scene) turn(ctx context.Context, proxyURL, path, script, body string) (r
 	if s.agent == agentNightly {
 		request.Header.Set("Runstitch-Trigger", string(event.TriggerScheduled))
 	}
-	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // A running scene's body is closed by ctx.
+	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return "", err
 	}
+	// The stream of a scene that stays running is closed by ctx.
 	if s.State != event.StateRunning {
 		defer response.Body.Close()
 	}

@@ -69,10 +69,10 @@ func (s *shelf) get(path string) *httptest.ResponseRecorder {
 	return response
 }
 
-func (s *shelf) page(t testing.TB, path string) string {
-	t.Helper()
+func (s *shelf) page(tb testing.TB, path string) string {
+	tb.Helper()
 	response := s.get(path)
-	require.Equal(t, http.StatusOK, response.Code, response.Body.String())
+	require.Equal(tb, http.StatusOK, response.Code, response.Body.String())
 	return response.Body.String()
 }
 
