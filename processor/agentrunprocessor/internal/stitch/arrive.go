@@ -3,6 +3,7 @@ package stitch
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -58,7 +59,7 @@ func (g *Engine) Learn(tenant string, a *Arrival) {
 		t.origin, t.service = g.serviceOf(a.Resource)
 	}
 	const parentIsRemote = 0x300
-	a.node = t.nodes.add(a.Span.SpanID())
+	a.node = t.nodes.adopt(a.Span.SpanID(), g.newNode())
 	v := &a.node.value
 	v.Reading, v.parent, v.remote = a.Reading, a.Span.ParentSpanID(), a.Span.Flags()&parentIsRemote == parentIsRemote
 	v.start, v.end = at(a.Span.StartTimestamp().AsTime()), at(a.Span.EndTimestamp().AsTime())
@@ -71,6 +72,27 @@ func (g *Engine) Learn(tenant string, a *Arrival) {
 		}
 	}
 	t.note(a.node)
+}
+
+// maxSpareNodes bounds the nodes that are kept from packed traces for new ones.
+// They are most of what a span would otherwise allocate.
+const maxSpareNodes = 16384
+
+func (g *Engine) newNode() *nodeRow {
+	last := len(g.spareNodes) - 1
+	if last < 0 {
+		return new(nodeRow)
+	}
+	n := g.spareNodes[last]
+	g.spareNodes = g.spareNodes[:last]
+	return n
+}
+
+func (g *Engine) recycle(t *trace) {
+	for _, n := range t.nodes.rows[:min(len(t.nodes.rows), maxSpareNodes-len(g.spareNodes))] {
+		*n = nodeRow{}
+		g.spareNodes = append(g.spareNodes, n)
+	}
 }
 
 // serviceOf returns the origin for the spans that we add to a service's traces.
@@ -269,8 +291,11 @@ func (g *Engine) mark(t *trace, n *nodeRow, span ptrace.Span) {
 	if e.RunID, e.Tenant = s.id, s.tenant; sent.joined && s.joins != (key{}) {
 		e.RunID, e.Tenant = s.joins.id, s.joins.tenant
 	}
-	const added = 10
-	span.Attributes().EnsureCapacity(span.Attributes().Len() + min(added, 1+len(e.CallID)+len(e.TaskID)))
+	if sent.entry {
+		// The span has its own times.
+		e.StartedAt, e.DurationMS = time.Time{}, nil
+		span.Attributes().EnsureCapacity(span.Attributes().Len() + entryAttributes)
+	}
 	spanform.AddEvent(span.Attributes(), e)
 }
 
@@ -301,7 +326,7 @@ func (g *Engine) entryOf(n *nodeRow, as *verdict) *event.Event {
 		e.ResultBytes = &g.figures[2]
 	}
 	if as.outcome == event.OutcomeWaiting {
-		e.RequestedAt, e.StartedAt, e.DurationMS = e.StartedAt, instant(0).time(), nil
+		e.RequestedAt, e.StartedAt, e.DurationMS = e.StartedAt, time.Time{}, nil
 	}
 	return e
 }

@@ -75,10 +75,11 @@ type Engine struct {
 	last     lastOrigins
 
 	// These would otherwise be allocated each time.
-	scratch   event.Event
-	figures   [3]int64
-	workspace workspace
-	packed    []byte
+	scratch    event.Event
+	figures    [3]int64
+	workspace  workspace
+	spareNodes []*nodeRow
+	packed     []byte
 }
 
 // New returns an Engine that puts finished spans into out.

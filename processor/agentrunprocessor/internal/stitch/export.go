@@ -19,6 +19,7 @@ const (
 	noteBytes        = 250
 	spanAttributes   = 16
 	endingAttributes = 28
+	entryAttributes  = 6
 	noteAttributes   = 6
 )
 

@@ -206,7 +206,9 @@ func (a *account) noteArguments(c *call) {
 	if c.arguments == 0 || c.bookkeeping {
 		return
 	}
-	if a.repeats == nil {
+	// A loop repeats itself within far fewer calls than this.
+	const maxCompared = 4096
+	if a.repeats == nil || len(a.repeats) >= maxCompared {
 		a.repeats = map[repeat]int32{}
 	}
 	count := a.repeats[repeat{c.name, c.arguments}] + 1

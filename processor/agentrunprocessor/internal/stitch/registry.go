@@ -86,7 +86,9 @@ const (
 	entryOverhead = 450
 	// maxOpenBytes bounds open runs by size, as waiting runs are by a quarter of it.
 	maxOpenBytes = 512 << 20
-	rememberFor  = 24 * time.Hour
+	// maxPackedBytes is the size past which a copy costs more than packing saves.
+	maxPackedBytes = 8 << 20
+	rememberFor    = 24 * time.Hour
 )
 
 func newState(e *entry) state {
@@ -130,10 +132,20 @@ func (g *Engine) unpack(e *entry) state {
 	return e.state
 }
 
+func (g *Engine) pack(e *entry) {
+	e.packed, e.rewrite = slices.Clone(g.encode(e, true)), e.rewrite || e.changed
+	if t, ok := e.state.(*trace); ok {
+		g.recycle(t)
+	}
+	e.state = nil
+}
+
 func (g *Engine) encode(e *entry, whole bool) []byte {
 	c := codec{data: g.packed[:0], whole: whole, origins: &g.origins}
 	e.state.code(&c)
-	g.packed = c.data
+	if cap(c.data) <= maxPackedBytes {
+		g.packed = c.data
+	}
 	return c.data
 }
 
@@ -155,8 +167,9 @@ func (g *Engine) file(e *entry) {
 	case next == phaseOpen || soon != 0:
 	case e.warmUntil > g.now:
 		soon = e.warmUntil
+	case size > maxPackedBytes && g.saved == nil:
 	default:
-		e.packed, e.state, e.rewrite = slices.Clone(g.encode(e, true)), nil, e.rewrite || e.changed
+		g.pack(e)
 		size = len(e.packed)
 	}
 	if e.element != nil && e.phase == next {

@@ -4,7 +4,8 @@ package stitch
 // so that the cost of saving a long run does not grow with its length.
 type table[K comparable, V any] struct {
 	rows []*row[K, V]
-	// index is built once the table is too long to search.
+	// A short table is searched by its keys, which lie together. A long one has an index.
+	keys  []K
 	index map[K]*row[K, V]
 	// Rows from saved on are new. Those before it are in changed if they changed.
 	saved   int
@@ -22,15 +23,18 @@ const longestSearched = 24
 
 func (t *table[K, V]) find(key K) *row[K, V] {
 	if len(t.rows) <= longestSearched {
-		for i := len(t.rows) - 1; i >= 0; i-- {
-			if t.rows[i].key == key {
+		for _, r := range t.rows[len(t.keys):] {
+			t.keys = append(t.keys, r.key)
+		}
+		for i := len(t.keys) - 1; i >= 0; i-- {
+			if t.keys[i] == key {
 				return t.rows[i]
 			}
 		}
 		return nil
 	}
 	if t.index == nil {
-		t.index = make(map[K]*row[K, V], 2*len(t.rows))
+		t.keys, t.index = nil, make(map[K]*row[K, V], 2*len(t.rows))
 		for _, r := range t.rows {
 			t.index[r.key] = r
 		}
@@ -38,8 +42,11 @@ func (t *table[K, V]) find(key K) *row[K, V] {
 	return t.index[key]
 }
 
-func (t *table[K, V]) add(key K) *row[K, V] {
-	r := &row[K, V]{key: key, position: int32(len(t.rows))} //nolint:gosec // Tables are bounded far below this.
+func (t *table[K, V]) add(key K) *row[K, V] { return t.adopt(key, new(row[K, V])) }
+
+// adopt adds an empty row.
+func (t *table[K, V]) adopt(key K, r *row[K, V]) *row[K, V] {
+	r.key, r.position = key, int32(len(t.rows)) //nolint:gosec // Tables are bounded far below this.
 	t.rows = append(t.rows, r)
 	if t.index != nil {
 		t.index[key] = r
@@ -103,7 +110,7 @@ func (t *table[K, V]) resize(c *codec, size int) bool {
 		c.damaged = true
 		return false
 	}
-	t.rows, t.index = t.rows[:t.saved], nil
+	t.rows, t.keys, t.index = t.rows[:t.saved], nil, nil
 	for len(t.rows) < size {
 		var key K
 		t.add(key)
