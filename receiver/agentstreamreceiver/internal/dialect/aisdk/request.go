@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 
 	"github.com/runstitch/runstitch/internal/event"
@@ -25,7 +24,7 @@ func recognize(request *dialect.Request) (dialect.Opening, bool) {
 	trigger := request.Get("trigger").Str
 	// Saving a chat posts the same messages, but neither of these.
 	sends := trigger == "submit-message" || trigger == "regenerate-message" ||
-		chat.Type == gjson.String && (request.Path == "" || strings.HasSuffix(request.Path, "/chat"))
+		chat.Type == gjson.String && request.PostedTo("/chat")
 	if !sends {
 		return dialect.Opening{}, false
 	}
@@ -33,7 +32,7 @@ func recognize(request *dialect.Request) (dialect.Opening, bool) {
 	if trigger == "" && !message.Get("parts.0.type").Exists() {
 		return dialect.Opening{}, false
 	}
-	opening := dialect.Opening{Labels: event.Labels{ConversationID: strings.Clone(chat.Str)}}
+	opening := dialect.Opening{Labels: event.Labels{ConversationID: dialect.Kept(chat)}}
 	parts := toolParts(message)
 	for _, part := range parts[max(0, len(parts)-maxKeys):] {
 		opening.Keys = append(opening.Keys, strings.Clone(part.callID))
@@ -114,10 +113,8 @@ func takeAnswers(t *turn.Turn, request *dialect.Request) {
 	if len(parts) == 0 {
 		return
 	}
-	t.Describe(event.Labels{MessageID: strings.Clone(message.Get("id").Str)})
-	if t.Run().Turn == 1 {
-		t.Gap(event.GapEarlierTurn)
-	}
+	t.Describe(event.Labels{MessageID: dialect.Kept(message.Get("id"))})
+	dialect.MissedEarlierTurn(t)
 	for i := range parts {
 		part := &parts[i]
 		call := t.Call(part.callID)
@@ -134,19 +131,19 @@ func takeAnswers(t *turn.Turn, request *dialect.Request) {
 func recall(t *turn.Turn, part *toolPart) *turn.Call {
 	t.Gap(event.GapEarlierTurn)
 	call := t.Request(turn.CallSpec{
-		ID: strings.Clone(part.callID), Name: strings.Clone(part.name), Arguments: jsontext.Value(part.input.Raw), Partial: true,
+		ID: strings.Clone(part.callID), Name: strings.Clone(part.name), Arguments: dialect.Raw(part.input), Partial: true,
 	})
-	t.Ask(turn.ApprovalSpec{ID: strings.Clone(part.approval.Get("id").Str), Call: call})
+	t.Ask(turn.ApprovalSpec{ID: dialect.Kept(part.approval.Get("id")), Call: call})
 	return call
 }
 
 func answer(t *turn.Turn, call *turn.Call, part *toolPart) {
 	if approved := part.approval.Get("approved"); approved.IsBool() {
-		t.Decide(call.Approval, turn.Answer{Decision: decision(approved.Bool()), Reason: strings.Clone(part.approval.Get("reason").Str)})
+		t.Decide(call.Approval, turn.Answer{Decision: decision(approved.Bool()), Reason: dialect.Kept(part.approval.Get("reason"))})
 	}
 	switch {
 	case part.state == "output-available" && !part.preliminary:
-		t.Finish(call, turn.Result{Outcome: event.OutcomeSucceeded, Output: jsontext.Value(part.output.Raw)})
+		t.Finish(call, turn.Result{Outcome: event.OutcomeSucceeded, Output: dialect.Raw(part.output)})
 	case part.state == "output-error":
 		t.Finish(call, turn.Result{Outcome: event.OutcomeFailed, Error: strings.Clone(part.errorText)})
 	case part.state == "output-denied":

@@ -112,6 +112,10 @@ func TestLooseOrderAndLostEvents(t *testing.T) {
 			[]string{delta("0", "rm", "{}"), request, closing},
 			[]string{requested, "tool.finished c rm unknown", completed},
 		},
+		"a cut capture and another": {
+			[]string{hello, named("session_info", `"session_id":"next"`), closing},
+			[]string{"run.finished interrupted stream_ended", "run.started", completed},
+		},
 		"a client's tool": {
 			[]string{hello, request, chunk(`"finish_reason":"tool_calls"`, "")},
 			[]string{requested, "tool.finished c rm waiting", "run.waiting awaiting_input client_tool"},

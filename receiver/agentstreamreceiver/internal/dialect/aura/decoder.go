@@ -75,6 +75,9 @@ func (d *decoder) Decode(f *frame.Frame) error {
 	if err := dialect.Unmarshal(f.Data, &m); err != nil {
 		return err
 	}
+	if string(f.Event) == "aura.session_info" && d.greeting != "" && d.greeting != m.greeting() {
+		return dialect.ErrNextRun // A capture that was cut, with another after it.
+	}
 	d.eventsOn = d.eventsOn || m.DecisionID == ""
 	d.turn.Describe(event.Labels{ConversationID: cmp.Or(m.SessionID, m.Scope.SessionID), Model: m.Model})
 	d.turn.Begin()
@@ -96,15 +99,9 @@ func (d *decoder) End(bool) {
 // Farewell implements dialect.Stopper.
 func (*decoder) Farewell(stop dialect.Stop) []byte { return openaichat.Farewell(stop) }
 
-func (d *decoder) sessionInfo(m *message) {
-	greeting := m.SessionID + " " + m.TraceID
-	if d.greeting != "" && d.greeting != greeting {
-		// A capture that was cut, with another after it.
-		d.End(false)
-		d.turn.Done()
-	}
-	d.greeting = greeting
-}
+func (d *decoder) sessionInfo(m *message) { d.greeting = m.greeting() }
+
+func (m *message) greeting() string { return m.SessionID + " " + m.TraceID }
 
 func (d *decoder) chunk(chunk *openaichat.Chunk) {
 	for i := range chunk.Choices {

@@ -128,8 +128,8 @@ func (d *decoder) Decode(f *frame.Frame) error {
 		return nil // Another activation's.
 	}
 	m := message{method: wrapped.method(), subscribed: wrapped.subscription != ""}
-	if err := dialect.Unmarshal([]byte(wrapped.event.Raw), &m); err != nil {
-		if m.Type = wrapped.event.Get("type").Str; handlers[m.Type] != nil || !errors.Is(err, dialect.ErrShape) {
+	if err := dialect.Unmarshal(dialect.Raw(wrapped.event), &m); err != nil {
+		if m.Type = dialect.Kept(wrapped.event.Get("type")); handlers[m.Type] != nil || !errors.Is(err, dialect.ErrShape) {
 			return err
 		}
 	}
@@ -155,7 +155,7 @@ func (d *decoder) Decode(f *frame.Frame) error {
 func (d *decoder) repeat(value jsontext.Value) {
 	switch {
 	case d.ofNode:
-		if id := string(value[1 : len(value)-1]); !d.turn.HadTask(id) {
+		if !d.turn.HadTask(dialect.View(value[1 : len(value)-1])) {
 			d.taskSeen(&message{NodeID: string(event.PayloadOf(value))})
 		}
 	default:
@@ -166,7 +166,7 @@ func (d *decoder) repeat(value jsontext.Value) {
 // prepare notes what any event tells of the stream as a whole.
 func (d *decoder) prepare(m *message) {
 	if d.method == "" {
-		d.method = m.method
+		d.method = strings.Clone(m.method)
 	}
 	switch m.Type {
 	case "state_change", "output", "tool_use", "tool_result", "validation_started":
@@ -200,7 +200,7 @@ func (d *decoder) item(f *frame.Frame, wrapped *envelope) error {
 		d.hideCalls()
 		d.turn.Done()
 	case wrapped.kind == "error" && !wrapped.item.Get("recoverable").Bool() && d.turn.Concluded() == nil:
-		d.turn.Conclude(turn.Ending{State: event.StateFailed, Error: strings.Clone(wrapped.item.Get("message").Str)})
+		d.turn.Conclude(turn.Ending{State: event.StateFailed, Error: dialect.Kept(wrapped.item.Get("message"))})
 	case wrapped.detachedGraph() != "":
 		d.root = strings.Clone(wrapped.detachedGraph())
 	}

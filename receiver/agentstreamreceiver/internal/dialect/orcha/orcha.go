@@ -80,7 +80,7 @@ const (
 	methodTree      = "watch_graph_tree"
 )
 
-// envelope is a frame taken apart. It shares nothing with the frame.
+// envelope is a frame taken apart. It is valid only as long as the frame.
 type envelope struct {
 	// subscription is the JSON text of its id.
 	subscription string
@@ -94,7 +94,7 @@ type envelope struct {
 }
 
 func unwrap(data []byte) (e envelope) {
-	e.item = gjson.ParseBytes(data)
+	e.item = gjson.Parse(dialect.View(data))
 	content := "content"
 	if params := e.item.Get("params"); params.IsObject() {
 		if e.subscription = params.Get("subscription").Raw; e.subscription != "" {

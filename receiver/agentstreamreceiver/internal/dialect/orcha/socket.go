@@ -154,7 +154,7 @@ func (c *call) shown(kind string, wrapped *envelope) dialect.Sign {
 			c.describe(graph, false)
 		}
 	}
-	return dialect.Sign{Subscription: &c.Subscription, Shows: true, Part: strings.Clone(wrapped.event.Get("node_id").Str)}
+	return dialect.Sign{Subscription: &c.Subscription, Shows: true, Part: dialect.Kept(wrapped.event.Get("node_id"))}
 }
 
 func (s *session) reply(message []byte) dialect.Sign {
