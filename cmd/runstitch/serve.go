@@ -68,6 +68,9 @@ PostgreSQL, start from --print-config and run the result with --config.`,
 			return errors.New("flags take one agent; give each of several its own route in a --config")
 		}
 		options.Routes = []collector.Route{{Name: "default", PathPrefix: "/", Upstream: text}}
+		if strings.HasPrefix(text, "ws://") || strings.HasPrefix(text, "wss://") {
+			text = "http" + text[len("ws"):]
+		}
 		return checkHTTPURL(text)
 	})
 	addAddressFlag(cmd, &options.Listen, "listen", defaultListen, "where the proxy listens")
