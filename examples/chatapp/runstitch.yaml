@@ -48,4 +48,5 @@ service:
       receivers: [agent_stream]
       exporters: [run_record]
   telemetry:
+    logs: {level: warn}
     metrics: {level: none}
