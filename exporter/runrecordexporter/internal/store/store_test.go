@@ -225,6 +225,17 @@ func TestADeletedRunLeavesNothingAndStaysDeleted(t *testing.T) {
 	})
 }
 
+func TestARunThatWasMergedIntoAnotherLeavesNothing(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, db *storetest.Database) {
+		s, run := db.Open(t), recordtest.NewRun("", "part", epoch)
+		write(t, s, run.Call("a", event.OutcomeSucceeded).Spans...)
+		run.Labels.Source, run.Totals.MergedInto = event.SourceOTLP, "whole"
+		write(t, s, run.Complete().Spans[1])
+		assert.Zero(t, count(t, db, "runstitch_chunks")+count(t, db, "runstitch_terms"))
+		assert.Zero(t, totals(t, s, record.TotalsQuery{}).Runs)
+	})
+}
+
 func TestRetentionRemovesOnlyRunsThatEndedLongAgo(t *testing.T) {
 	storetest.Each(t, func(t *testing.T, db *storetest.Database) {
 		s, start := db.Open(t), epoch.Add(-48*time.Hour)

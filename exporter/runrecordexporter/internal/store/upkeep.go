@@ -83,7 +83,6 @@ func (c *change) settleDue() error {
 		case !r.due.Valid || r.due.V > int64(c.now):
 			// Another collector was quicker.
 		case r.stage == stageDeleted:
-			c.clear(r) // A merged run was buried along with its last chunk.
 			c.removed = append(c.removed, r.num)
 		default:
 			rebuilds = append(rebuilds, &rebuild{run: r, builder: record.NewBuilder(r.key)})

@@ -107,9 +107,10 @@ func (c *change) flush() error {
 		statement *bulk
 		args      []any
 	}{
+		// A run may be buried by the very chunk that is being added.
+		{insertChunks, c.newChunks},
 		{deleteChunks, c.cleared},
 		{deleteRuns, c.removed},
-		{insertChunks, c.newChunks},
 		{upsertRuns, c.saved},
 		{deleteTerms, c.index.oldTerms},
 		{insertTerms, c.index.newTerms},
