@@ -167,6 +167,7 @@ func BenchmarkRead(b *testing.B) {
 						took = append(took, time.Since(start))
 					}
 					slices.Sort(took)
+					b.ReportMetric(took[len(took)/2].Seconds()*1000, "median-ms")
 					b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
 				})
 			}

@@ -61,11 +61,11 @@ func (s *Store) Lookup(ctx context.Context, keys []record.Key, started func(reco
 			stored[key] = Stored{Deleted: r.buries(started(key))}
 			continue
 		}
-		h, err := decodeHead(r.head)
+		row, err := decode[record.Row](r.head)
 		if err != nil {
 			return nil, err
 		}
-		stored[key] = Stored{Row: &h.Row}
+		stored[key] = Stored{Row: row}
 	}
 	return stored, nil
 }

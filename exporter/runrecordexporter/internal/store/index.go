@@ -79,7 +79,7 @@ func (c *indexChange) replace(r *run, next *head, started record.Time) {
 	var before, after terms
 	// A head that cannot be read leaves its terms behind, and must not stop writes.
 	if r.head != nil {
-		if old, err := decodeHead(r.head); err == nil {
+		if old, err := decode[head](r.head); err == nil {
 			before = old.terms()
 			c.count(old, r.started, -1)
 		}

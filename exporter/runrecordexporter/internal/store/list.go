@@ -81,9 +81,14 @@ func (s *Store) List(ctx context.Context, q *record.Query, w Window, n int, keep
 		}
 	}
 	var found []Listed
+	reader, reaches := s.read(ctx), map[int64]int64{}
 	for _, wanted := range alternatives {
+		wanted, err := rarestFirst(reader, wanted, w, reaches)
+		if err != nil {
+			return nil, err
+		}
 		// Terms are hashes, so the row has the last word.
-		more, err := scan(s.read(ctx), wanted, w, n, func(row *record.Row) bool { return q.Matches(row) && (keep == nil || keep(row)) })
+		more, err := scan(reader, wanted, w, n, func(row *record.Row) bool { return q.Matches(row) && (keep == nil || keep(row)) })
 		if err != nil {
 			return nil, err
 		}
@@ -120,10 +125,6 @@ func (w Window) args(term int64) []any {
 }
 
 func scan(r *session, wanted terms, w Window, n int, keep func(*record.Row) bool) ([]Listed, error) {
-	wanted, err := rarestFirst(r, wanted, w)
-	if err != nil {
-		return nil, err
-	}
 	statement := `SELECT t.started, t.run, (SELECT head FROM runstitch_runs WHERE num = t.run)` +
 		termWindow + strings.Repeat(alsoTerm, len(wanted)-1) + newestFirst + ` LIMIT ?`
 	var (
@@ -142,9 +143,9 @@ func scan(r *session, wanted terms, w Window, n int, keep func(*record.Row) bool
 			if w.After.Started = record.Time(started); encoded == nil {
 				return nil
 			}
-			h, err := decodeHead(encoded)
-			if err == nil && len(found) < n && keep(&h.Row) {
-				found = append(found, Listed{Row: &h.Row, Place: w.After})
+			row, err := decode[record.Row](encoded)
+			if err == nil && len(found) < n && keep(row) {
+				found = append(found, Listed{Row: row, Place: w.After})
 			}
 			return err
 		})
@@ -156,16 +157,18 @@ func scan(r *session, wanted terms, w Window, n int, keep func(*record.Row) bool
 }
 
 // rarestFirst puts first the term whose runs are fewest to read through: the one
-// that must go furthest back for a sample of them.
-func rarestFirst(r *session, wanted terms, w Window) (terms, error) {
+// that must go furthest back for a sample of them. It notes in reach how far that is.
+func rarestFirst(r *session, wanted terms, w Window, reach map[int64]int64) (terms, error) {
 	if len(wanted) == 0 {
 		return terms{everyRun}, nil
 	}
 	if len(wanted) == 1 {
 		return wanted, nil
 	}
-	reach := map[int64]int64{}
 	for _, term := range wanted {
+		if _, known := reach[term]; known {
+			continue
+		}
 		started := int64(math.MinInt64)
 		if err := r.query(`SELECT t.started`+termWindow+newestFirst+` LIMIT 1 OFFSET 500`, w.args(term), []any{&started}, nil); err != nil {
 			return nil, err

@@ -42,8 +42,9 @@ type head struct {
 	Tools []record.ToolTotals `json:"tool_totals,omitzero"`
 }
 
-func decodeHead(encoded []byte) (*head, error) {
-	var h head
+// decode reads a head, or only its row.
+func decode[T head | record.Row](encoded []byte) (*T, error) {
+	var h T
 	if err := json.Unmarshal(encoded, &h, event.JSONOptions); err != nil {
 		return nil, fmt.Errorf("reading a stored run: %w", err)
 	}
