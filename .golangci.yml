@@ -26,7 +26,6 @@ linters:
     - revive
     - rowserrcheck
     - testifylint
-    - thelper
     - unconvert
     - unparam
     - usestdlibvars

@@ -29,7 +29,7 @@ e2e: build collector $(TOOLS)/jaeger node_modules
 	cd e2e && PATH="$(TOOLS):$$PATH" go test -count=1 -timeout=20m -parallel=3 . $(E2EFLAGS)
 
 lint: $(TOOLS)/golangci-lint node_modules
-	set -e; for module in $(MODULES); do (cd $$module && go vet ./... && $(TOOLS)/golangci-lint run); done
+	status=0; for module in $(MODULES); do (cd $$module && go vet ./... && $(TOOLS)/golangci-lint run) || status=1; done; exit $$status
 	npm run --silent check
 
 generate: $(TOOLS)/mdatagen

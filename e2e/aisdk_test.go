@@ -69,7 +69,7 @@ func (s aiStack) hold(t *testing.T, chats ...aiChat) map[string][]aiShown {
 
 func TestAISDKRunBecomesOneTraceInJaeger(t *testing.T) {
 	t.Parallel()
-	eachAIMajor(t, func(t *testing.T, stack aiStack) { //nolint:thelper // The test's body.
+	eachAIMajor(t, func(t *testing.T, stack aiStack) {
 		shown := stack.hold(t, aiChat{"chat", stack.chatURL(), []aiMessage{{Text: "repair"}}})["chat"][0]
 		assert.Equal(t, "ready", shown.Status)
 		assert.Equal(t, "Answer to repair", shown.Text)
@@ -114,7 +114,7 @@ func TestBudgetsStopALoopingAgentAndFireTheAlert(t *testing.T) {
 		{"retries", "2", "loop on failure", 3},
 		{"duration", "1s", "loop", 0},
 	}
-	eachAIMajor(t, func(t *testing.T, stack aiStack) { //nolint:thelper // The test's body.
+	eachAIMajor(t, func(t *testing.T, stack aiStack) {
 		var chats []aiChat
 		for _, loop := range loops {
 			for _, query := range []string{"", "?gzip"} {
