@@ -274,6 +274,6 @@ func (p *pieces) Write(piece []byte) (int, error) {
 
 func (p *pieces) close() {
 	_ = p.body.Close() // The connection is given up either way.
-	for range p.next { //nolint:revive // Draining lets the copy end.
+	for range p.next { // Draining lets the copy end.
 	}
 }

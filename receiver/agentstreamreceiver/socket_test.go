@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -221,4 +222,39 @@ func TestAnyOtherSocketPassesAndMakesNoRun(t *testing.T) {
 	}
 	g.stop()
 	assert.Empty(t, g.events())
+}
+
+func TestARunThatCannotBeCancelledGoesOnAndSaysSo(t *testing.T) {
+	orcha := orchatest.New()
+	g := startRig(t, orcha.ServeHTTP, rigOptions{next: startProcessor(t, noBudget)})
+	g.dial(websocket.CompressionDisabled, headerBudget, "retries=0").call("run_plan", "")
+	awaitSubscriptions(t, orcha, "lattice-1", 1)
+	orcha.StartNode("lattice-1", "a")
+	orcha.RetryNode("lattice-1", "a", 1)
+	require.Eventually(t, func() bool { return g.log.FilterMessageSnippet("could not be cancelled").Len() > 0 }, patience, time.Millisecond)
+	orcha.Complete("lattice-1")
+
+	ending := g.ending(t, 1)
+	assert.Equal(t, event.StateCompleted, ending.State)
+	assert.Equal(t, []event.Gap{event.GapBudgetNotEnforced}, ending.Gaps)
+}
+
+func TestAFollowedGraphEndsWhenItsServerStaysAway(t *testing.T) {
+	clock, orcha := clockwork.NewFakeClock(), orchatest.New()
+	var down atomic.Bool
+	g := startRig(t, func(w http.ResponseWriter, r *http.Request) {
+		if down.Load() {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		orcha.ServeHTTP(w, r)
+	}, rigOptions{clock: clock})
+	g.dial(websocket.CompressionDisabled).call("run_tickets", "")
+	awaitSubscriptions(t, orcha, "lattice-1", 1)
+	down.Store(true)
+	orcha.Drop()
+	require.Eventually(t, func() bool {
+		clock.Advance(time.Minute)
+		return slices.Contains(story(g.events()), "run.finished interrupted stream_ended")
+	}, patience, 5*time.Millisecond)
 }

@@ -26,10 +26,12 @@ import (
 )
 
 func startSubscriber(t *testing.T, disk *storagetest.Disk, next consumer.Traces, subscription string) *rig {
+	t.Helper()
 	return startRig(t, http.NotFound, rigOptions{host: disk, next: next, top: fmt.Sprintf("storage: %s, subscribe: [{%s}]", storagetest.ID, subscription)})
 }
 
 func serve(t *testing.T, handler http.Handler) string {
+	t.Helper()
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	return server.URL

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"strings"
+	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
@@ -65,11 +66,19 @@ func failed(rules []FailureRule, tool string, output jsontext.Value) bool {
 			if bytes.HasPrefix(result, []byte(rule.Prefix)) {
 				return true
 			}
-		case isObject && rule.matches(gjson.GetBytes(result, rule.Field)):
+		case isObject && rule.mayBeIn(result) && rule.matches(gjson.GetBytes(result, rule.Field)):
 			return true
 		}
 	}
 	return false
+}
+
+// mayBeIn spares a large result one scan per rule: a search for the field's name
+// is many times faster, and mostly finds nothing.
+func (r *FailureRule) mayBeIn(result []byte) bool {
+	name, _, _ := strings.Cut(r.Field, ".")
+	isPlain := !strings.ContainsFunc(name, func(c rune) bool { return c > unicode.MaxASCII || c != '_' && !unicode.IsLetter(c) })
+	return !isPlain || bytes.Contains(result, []byte(name))
 }
 
 func (r *FailureRule) matches(value gjson.Result) bool {
