@@ -88,6 +88,7 @@ func TestOrchaThroughTheProxy(t *testing.T) {
 	call("subscribe_graph", watched, "duration=1h")
 	resumed := s.Records.Wait(t, watched, "completed")
 	assert.Equal(t, []string{"c completed"}, orchaTasks(&resumed))
+	assert.Contains(t, resumed.Timeline, struct{ Type, Evidence, Line string }{"task.finished", "claimed", "Task c was reported done"}, "history has no times")
 
 	runs, err := s.Records.List("")
 	require.NoError(t, err)
@@ -118,4 +119,5 @@ func TestOrchaBySubscription(t *testing.T) {
 	process.Restart()
 	record := records.Wait(t, graph, "completed")
 	assert.Equal(t, []string{"a completed", "b completed"}, orchaTasks(&record))
+	assert.NotNil(t, record.Usage.DurationMS)
 }

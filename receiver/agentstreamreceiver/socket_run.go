@@ -234,7 +234,7 @@ func (r *socketRun) Unreadable(_ int, gap event.Gap, cause error) {
 // Event implements turn.Sink.
 func (r *socketRun) Event(e *event.Event) {
 	if e.DurationMS != nil && (e.StartedAt.Before(r.firstHistory) || e.Time.Before(r.history)) {
-		e.DurationMS = nil
+		e.DurationMS, e.Untimed = nil, true
 	}
 	r.batch.add(e)
 	wake(r.news)
