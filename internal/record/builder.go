@@ -51,7 +51,8 @@ func NewBuilder(key Key) *Builder {
 func (b *Builder) Add(s *Span) {
 	b.spans[s.ID] = struct{}{}
 	b.trace.offer(s.TraceID, s.Turn)
-	b.untimed = b.untimed || s.IsUntimed
+	// A task that was replayed from history is untimed in a run that is not.
+	b.untimed = b.untimed || s.IsUntimed && s.Type != event.TypeTaskFinished
 	if b.instrumented.takes(b, s) {
 		return
 	}

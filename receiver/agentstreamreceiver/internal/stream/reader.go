@@ -139,10 +139,22 @@ func (r *Reader) Frame(f *frame.Frame, now time.Time) {
 	}
 	r.Use(d)
 	for _, earlier := range r.undetected {
-		r.decode(earlier, now)
+		if !ofAnotherCall(d, earlier, f) {
+			r.decode(earlier, now)
+		}
 	}
 	r.undetected = nil
 	r.decode(f, now)
+}
+
+// ofAnotherCall spots what a capture of a socket holds of other calls before its
+// first event. That must not open a run.
+func ofAnotherCall(d *dialect.Dialect, earlier, first *frame.Frame) bool {
+	if d.Socket == nil || d.RunOf == nil {
+		return false
+	}
+	call := d.RunOf(earlier)
+	return call != "" && call != d.RunOf(first)
 }
 
 // Undetected returns the first frame of a stream that no dialect has accepted,

@@ -71,6 +71,9 @@ func TestTraps(t *testing.T) {
 	ran := []string{"task.started a", "task.finished a completed", completed}
 	retrying := node("retrying", "a", `,"attempt":1`)
 	for name, c := range map[string]struct{ frames, want []string }{
+		"another call comes first": {
+			append([]string{`{"id":1,"result":6}`, strings.Replace(done, "7", "6", 1)}, subscribed(methodGraph, started, ended, rootDone)...), ran,
+		},
 		"history that repeats":                    {[]string{started, started, ended, started, ended, rootDone}, ran},
 		"a child's ending, the root known":        {[]string{`{"type":"graph_started","graph_id":"lattice-root"}`, childDone, started, ended, rootDone}, ran},
 		"a child's ending in a bare stream":       {[]string{started, childDone, ended, rootDone}, ran},
