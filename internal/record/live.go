@@ -2,6 +2,7 @@ package record
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/runstitch/runstitch/internal/event"
 )
@@ -57,6 +58,10 @@ func (l *Live) Row(key Key, stored *Row) Row {
 
 // Ahead reports whether the turn in flight is newer than any ending in stored.
 func (l *Live) Ahead(stored *Row) bool {
+	// A request to a run that one of our budgets ended is refused, and is no turn.
+	if stored != nil && stored.State == event.StateBudgetExhausted && slices.Contains(event.BudgetNames, event.BudgetName(stored.Reason)) {
+		return false
+	}
 	turn := turnNumber(l.Turn)
 	return stored == nil || turn > stored.Turns || (turn == stored.Turns && stored.State == event.StateRunning)
 }

@@ -128,6 +128,9 @@ func (x *exchange) findEarlierTurn() {
 		x.spec.earlier = table.ByID(x.spec.tenant, x.spec.runID, now)
 	} else if len(x.presented) > 0 {
 		x.spec.earlier = table.ByKeys(x.presented, now)
+		if earlier := x.spec.earlier; earlier != nil && earlier.Ended && x.opening.Said != "" && x.opening.Said != earlier.Said {
+			x.spec.earlier, x.presented = nil, nil
+		}
 	}
 	if labels.Route = x.Name; x.spec.earlier == nil {
 		table.Supersede(x.spec.tenant, &labels)

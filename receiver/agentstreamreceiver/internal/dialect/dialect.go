@@ -54,6 +54,10 @@ type Opening struct {
 	// Scope narrows the keys where there is no conversation. It must be the
 	// same in all requests of a run, such as a hash of the first user message.
 	Scope string
+	// Said is a hash of what the user says after the results, if anything. A
+	// history keeps the keys of a run that was stopped, and this tells the user's
+	// next message from the stopped request sent again.
+	Said string
 	// Unary says that the response is one JSON document. The decoder gets it as
 	// a single frame.
 	Unary bool

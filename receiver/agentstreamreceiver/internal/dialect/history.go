@@ -44,6 +44,20 @@ func ScopeOf(history gjson.Result) string {
 	return strconv.FormatUint(xxhash.Sum64String(Words(words)), 16)
 }
 
+// SaidLast hashes the words of a history's last message, and is empty unless
+// that is the user's and has some.
+func SaidLast(r *Request, history string) string {
+	last := r.Last(history)
+	if last.Get("role").Str != "user" {
+		return ""
+	}
+	words := Words(last.Get("content"))
+	if words == "" {
+		return ""
+	}
+	return strconv.FormatUint(xxhash.Sum64String(words), 16)
+}
+
 // Words returns the text of a message's content: a string, or a list of parts
 // of which those with a "text" count. The result may be a View.
 func Words(content gjson.Result) string {

@@ -39,6 +39,10 @@ type Entry struct {
 	Seq     int64        `json:"seq"`
 	// ShownSeq is the newest number on the run's unified stream.
 	ShownSeq int64 `json:"shown_seq,omitzero"`
+	// Ended says that the run does not wait, and is kept only for its last
+	// request to be sent again. Said is that request's Opening.Said.
+	Ended bool   `json:"ended,omitzero"`
+	Said  string `json:"said,omitzero"`
 	// Keys come from Scope.Keys.
 	Keys []string   `json:"keys,omitzero"`
 	Open turn.Saved `json:"open"`

@@ -30,6 +30,7 @@ func recognize(r *dialect.Request) (dialect.Opening, bool) {
 	opening := dialect.Opening{
 		Labels: event.Labels{Model: dialect.Kept(r.Get("model"))},
 		Scope:  dialect.ScopeOf(r.Get("messages")),
+		Said:   dialect.SaidLast(r, "messages"),
 		Unary:  !r.Get("stream").Bool(),
 	}
 	results, paused := news(r)
@@ -98,7 +99,7 @@ func opens(f *frame.Frame) bool {
 
 func newDecoder(t *turn.Turn, r *dialect.Request) dialect.Decoder {
 	results, paused := news(r)
-	if len(results) > 0 || paused != "" && paused != pausedKey {
+	if len(results) > 0 && dialect.SaidLast(r, "messages") == "" || paused != "" && paused != pausedKey {
 		dialect.MissedEarlierTurn(t)
 	}
 	for _, block := range results {

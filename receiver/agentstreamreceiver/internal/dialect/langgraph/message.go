@@ -107,7 +107,7 @@ func eachMessageList(value gjson.Result, depth int, visit func([]gjson.Result)) 
 	value.ForEach(func(_, child gjson.Result) bool {
 		switch {
 		case child.Type != gjson.JSON:
-		case child.IsObject() && isMessage(child):
+		case child.IsObject() && (len(list) > 0 && value.IsArray() || isMessage(child)):
 			list = append(list, child)
 		case depth < maxStateDepth:
 			eachMessageList(child, depth+1, visit)

@@ -20,6 +20,7 @@ func Recognize(request *dialect.Request) (dialect.Opening, bool) {
 	opening := dialect.Opening{
 		Labels: event.Labels{Model: dialect.Kept(request.Get("model"))},
 		Scope:  dialect.ScopeOf(request.Get("messages")),
+		Said:   dialect.SaidLast(request, "messages"),
 		Unary:  !request.Get("stream").Bool(),
 	}
 	_, results := newestResults(request)
@@ -53,6 +54,9 @@ func newestResults(request *dialect.Request) (assistant gjson.Result, results []
 // TakeResults ends the calls that the request answers. A tool message has no
 // error flag, so it shows only that a result came.
 func TakeResults(t *turn.Turn, request *dialect.Request) {
+	if t.Run().Turn <= 1 && dialect.SaidLast(request, "messages") != "" {
+		return // A new message, after results that belong to the run before.
+	}
 	assistant, results := newestResults(request)
 	var asked map[string]gjson.Result
 	for _, result := range results {

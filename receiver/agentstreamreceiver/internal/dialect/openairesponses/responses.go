@@ -35,6 +35,7 @@ func recognize(r *dialect.Request) (dialect.Opening, bool) {
 	return dialect.Opening{
 		Labels: event.Labels{Model: dialect.Kept(r.Get("model")), ConversationID: dialect.Kept(conversation)},
 		Keys:   keys(r),
+		Said:   dialect.SaidLast(r, "input"),
 		Unary:  !streams,
 	}, true
 }
@@ -127,8 +128,11 @@ func newDecoder(t *turn.Turn, r *dialect.Request) dialect.Decoder {
 		aliases[c.Alias] = c
 	}
 	delete(aliases, "")
-	for _, answer := range answers(r) {
+	answered := answers(r)
+	if len(answered) > 0 && dialect.SaidLast(r, "input") == "" {
 		dialect.MissedEarlierTurn(t)
+	}
+	for _, answer := range answered {
 		id := answeredID(answer)
 		if approve := answer.Get("approve"); approve.IsBool() {
 			decision := event.DecisionDenied
