@@ -65,24 +65,21 @@ func (p *runProcessor) apply(ctx context.Context, handle *control.Handle, s *sur
 	if err := p.lockWithRoom(ctx, live); err != nil {
 		return err
 	}
-	p.applyLocked(handle, s, traces)
-	if live {
-		return nil
+	err := p.change(func() {
+		p.engine.Begin(time.Now(), handle)
+		if s.hasEvents {
+			p.applyEvents(s, traces)
+		}
+		if s.hasOthers {
+			s.applySpans(p.engine, traces)
+		}
+		p.engine.End()
+	})
+	p.mu.Unlock()
+	if live || err != nil {
+		return err
 	}
 	return p.store.Sync(ctx)
-}
-
-func (p *runProcessor) applyLocked(handle *control.Handle, s *survey, traces ptrace.Traces) {
-	defer p.mu.Unlock()
-	p.engine.Begin(time.Now(), handle)
-	if s.hasEvents {
-		p.applyEvents(s, traces)
-	}
-	if s.hasOthers {
-		s.applySpans(p.engine, traces)
-	}
-	p.engine.End()
-	p.schedule()
 }
 
 func (p *runProcessor) refuse(ctx context.Context, err error) error {

@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/collector/consumer/consumertest"
 	"go.opentelemetry.io/collector/processor/processortest"
 
+	"github.com/runstitch/runstitch/internal/control"
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/record"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/metadata"
@@ -208,6 +209,18 @@ func TestForgottenRunsLeaveTheDiskAndNeverComeBack(t *testing.T) {
 		r.crash()
 		assert.Equal(t, int64(0), r.metric("open_runs")[""])
 		assert.Equal(t, int64(1), r.metric("waiting_runs")[""])
+	})
+}
+
+func TestAFaultCostsOnlyTheRunAtHand(t *testing.T) {
+	inRig(t, withStorage+"budgets: {default: {tool_calls: 0}}", func(t *testing.T, r *rig) {
+		other := newStream("other")
+		r.send(nil, other.stamp(begun())...)
+		faulty := control.NewHandle(control.ModeLive, func() { panic("fault") })
+		assert.True(t, consumererror.IsPermanent(r.offer(faulty, shortRun("r")...)))
+		r.send(nil, other.stamp(completed())...)
+		assert.Equal(t, int64(1), r.metric("dropped")["fault"])
+		assert.Equal(t, int64(1), r.metric("runs")["completed"])
 	})
 }
 

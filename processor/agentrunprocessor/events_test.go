@@ -311,9 +311,9 @@ func TestArbitraryEventsAlwaysEnd(t *testing.T) {
 				}
 			}
 			time.Sleep(8 * 24 * time.Hour)
-			assert.Zero(t, r.metric("open_runs")[""]+r.metric("waiting_runs")[""]+r.metric("dropped")["unreadable_state"])
+			assert.Zero(t, r.metric("open_runs")[""]+r.metric("waiting_runs")[""]+r.metric("dropped")["unreadable_state"]+r.metric("dropped")["fault"])
 			for _, got := range r.records() {
-				assert.NotEqual(t, event.StateRunning, got.State)
+				assert.NotEqual(t, event.StateRunning, got.State, got.ID)
 			}
 		})
 	})

@@ -17,7 +17,7 @@ attributes:
   cause:
     description: Why telemetry was dropped.
     type: string
-    enum: [outbox_full, rejected, run_too_large, too_many_runs, unreadable_state]
+    enum: [fault, outbox_full, rejected, run_too_large, too_many_runs, unreadable_state]
   decision:
     description: The answer to an approval; pending if none came.
     type: string

@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/component/componentstatus"
 	"go.opentelemetry.io/collector/consumer"
+	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/processor"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -155,6 +156,21 @@ func (p *runProcessor) collect() func(error) {
 	return func(error) { done() }
 }
 
+// change works the engine, under the lock. A fault in it costs the runs at hand,
+// and not the conversations that pass through this process.
+func (p *runProcessor) change(work func()) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			p.logger.Error("Fault in agent_run; please report it", zap.Any("cause", cause), zap.Stack("stack"))
+			p.engine.Abort()
+			err = consumererror.NewPermanent(fmt.Errorf("fault in agent_run: %v", cause))
+		}
+		p.schedule()
+	}()
+	work()
+	return nil
+}
+
 // schedule follows every change of state, under the lock.
 func (p *runProcessor) schedule() {
 	if p.engine.Unsaved() {
@@ -176,8 +192,7 @@ func (p *runProcessor) tick() {
 	defer p.mu.Unlock()
 	if p.running {
 		p.armed = time.Time{}
-		p.engine.Tick(time.Now())
-		p.schedule()
+		_ = p.change(func() { p.engine.Tick(time.Now()) }) // It has logged the fault.
 	}
 }
 

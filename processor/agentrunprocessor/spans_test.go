@@ -1,6 +1,7 @@
 package agentrunprocessor
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"strings"
@@ -224,7 +225,7 @@ func tangledTrace() []otel {
 
 func TestAnyOrderBatchingAndRepetitionOfSpansGivesTheSameRecords(t *testing.T) {
 	// Which run is known by the bare trace id depends on which root came first.
-	comparable := func(t *rapid.T, records []*record.Record) string {
+	withoutIDs := func(t *rapid.T, records []*record.Record) string {
 		for _, got := range records {
 			got.ID = ""
 		}
@@ -261,8 +262,57 @@ func TestAnyOrderBatchingAndRepetitionOfSpansGivesTheSameRecords(t *testing.T) {
 					}
 				}
 			}
-			assert.Equal(t, comparable(t, want), comparable(t, got))
+			assert.Equal(t, withoutIDs(t, want), withoutIDs(t, got))
 			assert.GreaterOrEqual(t, len(r.spans()), len(tangledTrace()))
+		})
+	})
+}
+
+// Whatever a producer sends, cycles included, each span goes on and each run ends.
+func TestArbitrarySpansAreAllDeliveredAndTheirRunsEnd(t *testing.T) {
+	id, name := rapid.SampledFrom(strings.Split("abcdefghij", "")), rapid.SampledFrom([]string{"", "x", "y"})
+	anySpan := rapid.Custom(func(t *rapid.T) otel {
+		o := span("s", id.Draw(t, "id"), rapid.OneOf(id, name).Draw(t, "parent"), rapid.IntRange(0, 9).Draw(t, "start"), rapid.IntRange(0, 9).Draw(t, "end"),
+			operation, rapid.SampledFrom([]string{"invoke_agent", "invoke_node", "execute_tool", "chat", "plan", "other"}).Draw(t, "operation"),
+			spanform.KeyToolName, name.Draw(t, "tool"), spanform.KeyToolCallID, name.Draw(t, "call"), "gen_ai.task.id", name.Draw(t, "task"),
+			"session.id", name.Draw(t, "session"), spanform.KeyInputTokens, 1)
+		o.failed = rapid.Bool().Draw(t, "failed")
+		return o
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		rapid.SyncTest(t, func(t *rapid.T) {
+			r := newRig(t, withStorage+"budgets: {default: {tool_calls: 2, tokens: 3}}")
+			defer func() { _ = r.stop() }()
+			spans := rapid.SliceOfNDistinct(anySpan, 1, 10, func(o otel) string { return o.id }).Draw(t, "spans")
+			for _, batch := range shuffled(t, spans) {
+				switch r.export(batch...); rapid.IntRange(0, 9).Draw(t, "then") {
+				case 0:
+					time.Sleep(time.Minute)
+				case 1:
+					time.Sleep(time.Hour)
+				case 2:
+					r.crash()
+				case 3:
+					s := newStream("streamed")
+					s.trace = event.Trace{ID: someTrace, Parent: idOf(id.Draw(t, "caller"))}
+					r.send(nil, s.stamp(started(event.Labels{ConversationID: "x"}), requested("x", "x"), completed())...)
+				}
+			}
+			time.Sleep(time.Hour)
+			delivered := map[pcommon.SpanID]bool{}
+			for _, resource := range r.delivered().ResourceSpans().All() {
+				for _, s := range resource.ScopeSpans().At(0).Spans().All() {
+					delivered[s.SpanID()] = true
+				}
+			}
+			for _, o := range spans {
+				assert.True(t, delivered[idOf(o.id)], o.id)
+			}
+			assert.Zero(t, r.metric("open_runs")[""]+r.metric("dropped")["fault"])
+			for _, got := range r.records() {
+				assert.NotEqual(t, event.StateRunning, got.State, got.ID)
+				assert.Equal(t, int64(len(got.Tools)), *cmp.Or(got.Usage.ToolCalls, new(int64)), got.ID)
+			}
 		})
 	})
 }

@@ -26,6 +26,9 @@ type Arrival struct {
 	repeat bool
 }
 
+// missingSpan stands for the parent of a span that would close a cycle.
+var missingSpan = spanID([]byte("no span."))
+
 // maxHolding bounds the traces that hold a span. Past it, the oldest go on early.
 const maxHolding = 2048
 
@@ -70,6 +73,9 @@ func (g *Engine) Learn(tenant string, a *Arrival) {
 		if v.State = event.StateCompleted; a.Span.Status().Code() == ptrace.StatusCodeError {
 			v.State = event.StateFailed
 		}
+	}
+	if t.isUnder(a.node, a.node) {
+		v.parent = missingSpan
 	}
 	t.note(a.node)
 }
@@ -133,7 +139,7 @@ func (g *Engine) Annotate(a *Arrival) (taken bool) {
 	}
 	t.reshape()
 	root := t.rootOf(n)
-	if root != nil || t.expired || len(t.roots) > 0 {
+	if root != nil || t.expired || len(t.roots) > 0 || slices.ContainsFunc(t.slots, (*slot).hasEnded) {
 		g.settleSoon(t)
 	}
 	if n.value.Kind <= vocabulary.KindGroup && (root != n || !slices.ContainsFunc(t.slots, (*slot).awaitsRoot)) {
@@ -158,6 +164,7 @@ func (g *Engine) Annotate(a *Arrival) (taken bool) {
 	return n.value.taken
 }
 
+func (s *slot) hasEnded() bool   { return s.signature != 0 }
 func (s *slot) awaitsRoot() bool { return s.evident && s.root == spanID{} }
 
 // admit finds a new node's slot, and adds the most that the node can add to its

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/vocabulary"
@@ -58,13 +59,13 @@ func (g *Engine) assemble(t *trace) {
 		slices.SortFunc(s.members, byStart)
 		g.reckon(t, s)
 		if g.findJoin(t, s, s.members); s.joins != (key{}) {
-			g.contribute(t, s)
+			g.contribute(s)
 		}
 	}
 	for _, n := range t.nodes.rows {
 		if v := &n.value; v.sent.entry && !v.stands() {
 			sentTo := t.slots[v.sent.slot-1]
-			sentTo.withdrawn = append(sentTo.withdrawn, hex.EncodeToString(n.key[:]))
+			sentTo.withdrawn, sentTo.heir = append(sentTo.withdrawn, hex.EncodeToString(n.key[:])), t.slots[v.final.slot-1]
 		}
 	}
 	for _, s := range t.slots {
@@ -105,6 +106,11 @@ func (g *Engine) reckon(t *trace, s *slot) {
 		}
 		if n.value.Kind == vocabulary.KindTool {
 			t.joinCall(w, n)
+			// A producer that gives up ends its open spans too, with no word of how they went.
+			if v := &n.value; root != nil && root.value.State == event.StateCancelled && v.final.outcome == event.OutcomeSucceeded &&
+				!v.Out.Known && v.end.plus(time.Millisecond) >= root.value.end {
+				v.final.outcome = event.OutcomeUnknown
+			}
 		}
 	}
 	t.countCalls(w, s, root)

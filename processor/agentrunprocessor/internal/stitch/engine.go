@@ -105,6 +105,18 @@ func (g *Engine) End() {
 	g.live = false
 }
 
+// Abort closes a call that panicked. It forgets what the call was changing, since
+// that can no longer be trusted.
+func (g *Engine) Abort() {
+	for _, e := range g.touched {
+		if g.entries[e.key] == e {
+			g.drop(CauseFault)
+			g.forget(e)
+		}
+	}
+	g.touched, g.counting, g.handle, g.live = nil, nil, nil, false
+}
+
 // Origin returns the shared form of a resource, for Apply.
 func (g *Engine) Origin(resource pcommon.Resource) *outbox.Origin { return g.origins.of(resource) }
 

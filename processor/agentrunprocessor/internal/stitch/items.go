@@ -48,7 +48,7 @@ type item struct {
 	closure     closure
 	// exports counts its spans: a real ending may follow one that we inferred.
 	exports int32
-	// slot is its place among the open items.
+	// slot is its place among the open items, or -1 if the run is too large to keep it.
 	slot int32
 	// waiting marks what an earlier turn left open; moot, an approval whose call
 	// has ended; done, a task reported as completed.
@@ -132,7 +132,9 @@ func (r *run) close(it *itemRow, e *event.Event) (id [8]byte, ok bool) {
 		}
 	}
 	kind := spanKinds[it.key.kind]
-	if v.exports > 0 {
+	if v.slot < 0 {
+		kind += ids.Kind(strconv.FormatInt(r.spans, 10) + "+") // Nothing tells whether one that is not kept has ended before.
+	} else if v.exports > 0 {
 		kind += ids.Kind(strconv.Itoa(int(v.exports)))
 	}
 	v.closure, v.ended, v.waiting, v.text = closureOf(e), at(e.Time), false, ""
@@ -173,7 +175,7 @@ func (g *Engine) impliedTask(r *run, t *turnRow, id string, e *event.Event) *ite
 }
 
 func (r *run) parentSpan(task *itemRow, t *turnRow) [8]byte {
-	if task != nil {
+	if task != nil && task.value.slot >= 0 {
 		return r.spanID(ids.KindTask, task.key.id)
 	}
 	return r.turnSpan(t)

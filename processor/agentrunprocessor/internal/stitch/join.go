@@ -60,7 +60,7 @@ func (g *Engine) findJoin(t *trace, s *slot, members []*nodeRow) {
 	var nearest time.Duration
 	consider := func(r *run) {
 		if _, distance := r.turnAt(first.value.start); distance <= skew && (s.joins == key{} || distance < nearest) {
-			s.joins, s.firm, nearest = r.entry.key, root != nil, distance
+			s.joins, s.firm, nearest = r.entry.key, root != nil || t.expired, distance
 		}
 	}
 	for r := range g.candidates(t, g.index.byTrace[s.trace.ID]) {
@@ -137,7 +137,7 @@ func (g *Engine) joinedRun(s *slot) *run {
 }
 
 // contribute gives a streamed run the usage and the calls that only its own spans show.
-func (g *Engine) contribute(t *trace, s *slot) {
+func (g *Engine) contribute(s *slot) {
 	r := g.joinedRun(s)
 	if r == nil || len(r.turns.rows) == 0 {
 		return

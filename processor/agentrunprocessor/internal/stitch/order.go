@@ -100,7 +100,7 @@ func (o *order) claim(e *event.Event) *sequence {
 		o.holes++
 	}
 	o.lastSeq = max(o.lastSeq, e.Seq)
-	for s.started && s.next <= s.high && o.seen(e.Turn, s.next) {
+	for s.next <= s.high && o.seen(e.Turn, s.next) {
 		s.next++
 	}
 	return s

@@ -166,10 +166,15 @@ func (r *run) phase() phase {
 		return phaseOpen
 	case r.waits():
 		return phaseWaiting
-	case r.stopped:
+	case r.stopped, r.overspent():
 		return phaseStopped
 	}
 	return phaseFinished
+}
+
+// overspent reports whether a further turn would be refused.
+func (r *run) overspent() bool {
+	return !r.limits.stop.IsZero() && slices.ContainsFunc(r.crossings[:], func(c crossing) bool { return c.status == event.BudgetExhausted })
 }
 
 // waits reports whether the run is between turns. A request that failed to

@@ -48,8 +48,8 @@ func (g *Engine) settle(t *trace) {
 
 func (g *Engine) settleSlot(t *trace, s *slot, root *heldSpan) {
 	switch {
-	case len(s.members) == 0:
-		g.merge(s, t.slotOf(t.nodes.find(s.anchor)).runID())
+	case len(s.members) == 0, !s.evident && s.spans > 0:
+		g.merge(s, cmp.Or(s.heir, t.slotOf(t.nodes.find(s.anchor))).runID())
 	case s.joins != key{}:
 		if s.firm {
 			g.merge(s, s.joins.id)
@@ -100,9 +100,11 @@ func (t *trace) endingOf(s *slot) *event.Event {
 	s.describe(e)
 	root := t.nodes.find(s.root)
 	if root == nil {
-		e.State, e.Reason, e.Evidence, e.CloseOut = event.StateInterrupted, t.cause, event.EvidenceInferred, true
+		// A close-out would lose to the ending of what had been taken for the root.
+		e.State, e.Reason, e.Evidence, e.CloseOut = event.StateInterrupted, t.cause, event.EvidenceInferred, !s.hadRoot
 		return e
 	}
+	s.hadRoot = true
 	e.State, e.Reason, e.ErrorType = root.value.State, root.value.Reason, root.value.ErrorType
 	if e.State == event.StateCompleted {
 		for _, n := range s.members {

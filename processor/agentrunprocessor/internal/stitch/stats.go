@@ -11,6 +11,7 @@ type Cause string
 
 // The causes.
 const (
+	CauseFault           Cause = "fault"
 	CauseOutboxFull      Cause = "outbox_full"
 	CauseRunTooLarge     Cause = "run_too_large"
 	CauseTooManyRuns     Cause = "too_many_runs"
@@ -40,7 +41,7 @@ func newStats() Stats {
 	}
 	stats := Stats{
 		Runs: zeros(event.States), Calls: zeros(event.Outcomes), Approvals: zeros(event.Decisions), Crossings: zeros(crossings),
-		Dropped: zeros([]Cause{CauseOutboxFull, CauseRunTooLarge, CauseTooManyRuns, CauseUnreadableState}),
+		Dropped: zeros([]Cause{CauseFault, CauseOutboxFull, CauseRunTooLarge, CauseTooManyRuns, CauseUnreadableState}),
 	}
 	delete(stats.Runs, event.StateRunning)
 	delete(stats.Calls, event.OutcomeRunning)
@@ -82,6 +83,7 @@ func (g *Engine) OldestPendingApproval(now time.Time) time.Duration {
 }
 
 var dropMessages = map[Cause]string{
+	CauseFault:           "A run was forgotten after a fault in agent_run; its record will be incomplete",
 	CauseOutboxFull:      "Spans of live runs are being dropped: the next component does not take them, and limits::outbox_mib is used up",
 	CauseRunTooLarge:     "A run has passed limits::items_per_run; its record will be incomplete",
 	CauseTooManyRuns:     "The longest silent runs are being ended early, at limits::open_runs or limits::waiting_runs",

@@ -1,5 +1,7 @@
 package stitch
 
+import "slices"
+
 // table is a map in insertion order that can save just the rows that changed,
 // so that the cost of saving a long run does not grow with its length.
 type table[K comparable, V any] struct {
@@ -26,10 +28,8 @@ func (t *table[K, V]) find(key K) *row[K, V] {
 		for _, r := range t.rows[len(t.keys):] {
 			t.keys = append(t.keys, r.key)
 		}
-		for i := len(t.keys) - 1; i >= 0; i-- {
-			if t.keys[i] == key {
-				return t.rows[i]
-			}
+		if i := slices.Index(t.keys, key); i >= 0 {
+			return t.rows[i]
 		}
 		return nil
 	}

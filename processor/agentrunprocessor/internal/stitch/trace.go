@@ -95,12 +95,15 @@ type slot struct {
 	evident bool
 	// signature is of what its last ending stated, or 0 before the first.
 	signature uint64
+	hadRoot   bool
 	// merged says that its record was withdrawn in favour of another.
 	merged bool
 
 	// These are set when the trace is assembled.
-	members     []*nodeRow
-	withdrawn   []string
+	members   []*nodeRow
+	withdrawn []string
+	// heir is a run that what was withdrawn went to.
+	heir        *slot
 	first, last instant
 	doubts      []doubt
 }
@@ -146,13 +149,13 @@ func (t *trace) code(c *codec) {
 }
 
 func codeSlot(c *codec, s *slot) {
-	s.ledger.code(c)
+	s.code(c)
 	number(c, &s.number)
 	c.fixed(s.root[:])
 	c.fixed(s.anchor[:])
 	s.joins.code(c)
 	c.bits(&s.signature)
-	c.flags(&s.firm, &s.evident, &s.merged)
+	c.flags(&s.firm, &s.evident, &s.merged, &s.hadRoot)
 }
 
 func codeNode(c *codec, id *spanID, n *node) {
@@ -203,7 +206,9 @@ func (t *trace) phase() phase {
 		return phaseOpen
 	}
 	for _, s := range t.slots {
-		if s.evident && s.signature == 0 && !s.merged && s.joins == (key{}) {
+		// What was taken for a root may have turned out to be under one that is still to come.
+		ended := s.hasEnded() && (s.root != spanID{} || t.expired)
+		if s.evident && !ended && !s.merged && (s.joins == key{} || s.spans > 0) {
 			return phaseOpen
 		}
 	}

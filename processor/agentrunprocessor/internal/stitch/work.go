@@ -187,8 +187,8 @@ func (g *Engine) finishItem(r *run, t *turnRow, it *itemRow, e *event.Event) {
 		return
 	}
 	v, parent := &it.value, r.turnSpan(t)
-	if v.task != "" {
-		parent = r.spanID(spanKinds[kindTask], v.task)
+	if v.task != "" && r.items.find(itemKey{v.task, kindTask}) != nil {
+		parent = r.spanID(ids.KindTask, v.task)
 	} else if it.key.kind == kindTask {
 		parent = ids.TurnSpan(r.tenant, r.id, v.turn)
 	}
