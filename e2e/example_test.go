@@ -78,6 +78,8 @@ func TestExampleConfigsAreValid(t *testing.T) {
 		t.Run(strings.TrimPrefix(path, harness.Path("examples")+"/"), func(t *testing.T) {
 			cmd := harness.Collector("validate", "--config", path)
 			cmd.Dir = t.TempDir()
+			// A config may include another file, by its path from the root.
+			require.NoError(t, os.Symlink(harness.Path("examples"), filepath.Join(cmd.Dir, "examples")))
 			cmd.Env = append(os.Environ(), "RUNSTITCH_POSTGRES=postgres://127.0.0.1/runstitch")
 			harness.Run(t, cmd)
 		})
