@@ -56,7 +56,11 @@ func (e *Event) Line() string {
 		}
 		return e.Budget.Explanation
 	case TypeRunWaiting, TypeRunFinished:
-		return quoting(Ending(e.State, e.Reason), e.Error)
+		sentence := Ending(e.State, e.Reason)
+		if limit, ours := strings.CutPrefix(sentence, "Disconnected "); ours && e.Source != SourceProxy {
+			sentence = "Told to stop " + limit
+		}
+		return quoting(sentence, e.Error)
 	}
 	return string(e.Type)
 }

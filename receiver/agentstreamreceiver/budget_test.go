@@ -147,6 +147,18 @@ func TestALaterRequestForAnExhaustedRunIsRefusedBeforeTheAgent(t *testing.T) {
 	assert.Equal(t, http.StatusOK, g.chat(chatRequest).status, "the next message is a new run")
 }
 
+func TestALoopThatTheClientDrivesHasOneBudget(t *testing.T) {
+	capped := sse(partStep, partCall("c"), partResult("c"), `{"type":"finish","finishReason":"tool-calls"}`, partDone)
+	const resent = `{"id":"chat","trigger":"submit-message","messages":[{"role":"assistant",
+		"parts":[{"type":"tool-search","toolCallId":"c","state":"output-available","output":1}]}]}`
+	g := startRig(t, replying(capped), rigOptions{next: startProcessor(t, "budgets: {default: {tool_calls: 2}}")})
+	assert.Equal(t, capped, g.chat(chatRequest).text(t))
+	assert.Equal(t, capped, g.chat(resent).text(t))
+	assert.Contains(t, g.chat(resent).text(t), "Budget exhausted")
+	assert.Equal(t, g.ending(t, 1).RunID, g.ending(t, 3).RunID)
+	assert.Empty(t, g.ending(t, 3).Gaps)
+}
+
 func TestARunIDThatIsUsedAgainKeepsItsCount(t *testing.T) {
 	g := startRig(t, replying(oneCall), rigOptions{next: startProcessor(t, oneCallOnly)})
 	assert.Equal(t, oneCall, g.chat(chatRequest, headerRunID, "r").text(t))

@@ -180,9 +180,9 @@ func (x *exchange) Closed(t *turn.Turn) {
 // that went wrong, the same request may come again: it is then the same run,
 // with the same budget.
 func (x *exchange) remember(t *turn.Turn) {
-	run, state := t.Run(), t.Concluded().State
+	run, ending := t.Run(), t.Concluded()
 	keys := x.presented
-	if state == event.StateAwaitingInput {
+	if ending.Invites() {
 		x.leftOpen, keys = t.Keys(), nil
 	}
 	keys = slices.Concat(keys, x.scope.Keys(x.leftOpen))
@@ -191,7 +191,7 @@ func (x *exchange) remember(t *turn.Turn) {
 		scope.Conversation = learned
 		keys = append(keys, scope.Keys(x.leftOpen)...)
 	}
-	if state == event.StateCompleted || state != event.StateAwaitingInput && len(keys) == 0 {
+	if !ending.Invites() && (ending.State == event.StateCompleted || len(keys) == 0) {
 		x.receiver.waiting.Forget(run.Tenant, run.ID)
 		return
 	}

@@ -117,6 +117,7 @@ func (t *Turn) Request(spec CallSpec) *Call {
 		commentary: spec.Commentary, frame: t.frames,
 	}
 	c.ID = t.calls.uniqueID(cmp.Or(c.ProviderID, "call"))
+	t.newestCallID = c.ProviderID
 	c.joinTask(spec.Task)
 	if a := spec.Approval; a.Pending() {
 		c.Approval, a.Call, a.CallID = a, c, c.ID

@@ -21,6 +21,12 @@ type Ending struct {
 	Disconnected bool
 }
 
+// Invites reports whether the client may well go on with the run: it waits, or
+// it ended after its tools, which a client can be set to send back at once.
+func (e *Ending) Invites() bool {
+	return e.State == event.StateAwaitingInput || e.Reason == event.ReasonStoppedAfterTools
+}
+
 // Conclude notes the agent's own ending. It is emitted by Done or when the
 // stream stops, so usage may still follow, and a later Conclude replaces it.
 func (t *Turn) Conclude(ending Ending) { t.ending = &ending }

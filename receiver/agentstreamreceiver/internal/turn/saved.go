@@ -29,6 +29,9 @@ type usedIDs struct {
 // Keys returns the ids by which a later request may continue the run.
 func (t *Turn) Keys() []string {
 	keys := slices.Clone(t.keys)
+	if t.ending != nil && t.ending.Reason == event.ReasonStoppedAfterTools {
+		keys = append(keys, t.newestCallID)
+	}
 	for _, c := range t.calls.all() {
 		if keys = append(keys, c.ProviderID); c.Alias != "" {
 			keys = append(keys, c.Alias)

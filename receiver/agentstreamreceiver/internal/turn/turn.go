@@ -71,11 +71,12 @@ type Turn struct {
 	keys      []string
 	seen      map[uint64]struct{}
 
-	calls     registry[*Call]
-	tasks     registry[*Task]
-	approvals registry[*Approval]
-	check     *openCheck
-	checks    int
+	newestCallID string
+	calls        registry[*Call]
+	tasks        registry[*Task]
+	approvals    registry[*Approval]
+	check        *openCheck
+	checks       int
 
 	usage usage
 	reply reply
