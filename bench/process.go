@@ -124,7 +124,7 @@ func send(method, url string, body io.Reader, headers ...string) *http.Response 
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response := must(client.Do(request)) //nolint:bodyclose // The caller does.
+	response := must(client.Do(request))
 	if response.StatusCode != http.StatusOK {
 		log.Panicf("%s: %s: %s", url, response.Status, must(io.ReadAll(response.Body)))
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -124,7 +125,7 @@ func (d *dialect) usual(events int) script {
 // what each call returns.
 func (d *dialect) script(rounds, deltas int, result string) script {
 	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // The load has to be the same each time.
-	s := script{frames: d.open[:len(d.open):len(d.open)]}
+	s := script{frames: slices.Clip(d.open)}
 	add := func(frame, text string) {
 		if text == "" {
 			start := random.IntN(40)

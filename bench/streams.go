@@ -67,7 +67,7 @@ func (l *streams) run(start func(upstream string) *process) (cpu float64, delays
 	var p *process
 	work := func() {
 		for i := range l.count {
-			response := send(http.MethodPost, "http://"+addr+"/api/chat", chatBody(i, "hello"), l.headers(i)...) //nolint:bodyclose // receive does.
+			response := send(http.MethodPost, "http://"+addr+"/api/chat", chatBody(i, "hello"), l.headers(i)...)
 			at := i * len(pieces)
 			read.Go(func() { l.receive(response.Body, pieces, sent[at:], delays[at:]) })
 		}

@@ -196,7 +196,7 @@ func (x *exchange) remember(t *turn.Turn) {
 		return
 	}
 	entry := waiting.NewEntry(run, t.Save(x.receiver.cfg.Content), x.receiver.clock.Now())
-	entry.Ended, entry.Said = state != event.StateAwaitingInput, x.opening.Said
+	entry.Ended, entry.Said = ending.State != event.StateAwaitingInput, x.opening.Said
 	if entry.Keys = keys; x.unified != nil {
 		entry.ShownSeq = x.unified.Seq
 	}
