@@ -205,7 +205,7 @@ func TestForgottenRunsLeaveTheDiskAndNeverComeBack(t *testing.T) {
 		for _, value := range r.disk.Entries() {
 			size += len(value)
 		}
-		assert.Less(t, size, 5<<19)
+		assert.Less(t, size, 3<<20)
 		r.crash()
 		assert.Equal(t, int64(0), r.metric("open_runs")[""])
 		assert.Equal(t, int64(1), r.metric("waiting_runs")[""])

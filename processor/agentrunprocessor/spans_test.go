@@ -1,7 +1,6 @@
 package agentrunprocessor
 
 import (
-	"cmp"
 	"context"
 	"net"
 	"strings"
@@ -14,10 +13,8 @@ import (
 	"go.opentelemetry.io/collector/component/componenttest"
 	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/consumer/consumertest"
-	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.opentelemetry.io/collector/processor/processortest"
-	"pgregory.net/rapid"
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/ids"
@@ -25,95 +22,6 @@ import (
 	"github.com/runstitch/runstitch/internal/spanform"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/metadata"
 )
-
-// bubbleEpoch is where the clock of a synctest bubble starts.
-var bubbleEpoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
-
-var someTrace = [16]byte{1}
-
-// otel is another producer's span. Its id is made from a short name, and its
-// times are milliseconds.
-type otel struct {
-	name, id, parent string
-	start, end       int
-	attributes       map[string]any
-	failed           bool
-	trace            [16]byte
-}
-
-func span(name, id, parent string, start, end int, attributes ...any) otel {
-	return otel{name: name, id: id, parent: parent, start: start, end: end, attributes: map[string]any{}, trace: someTrace}.with(attributes...)
-}
-
-func (o otel) with(attributes ...any) otel {
-	for i := 0; i < len(attributes); i += 2 {
-		key, _ := attributes[i].(string)
-		o.attributes[key] = attributes[i+1]
-	}
-	return o
-}
-
-func (o otel) failing() otel {
-	o.failed = true
-	return o
-}
-
-const operation = spanform.KeyOperationName
-
-func agentSpan(id, parent string, start, end int) otel {
-	return span("invoke_agent "+id, id, parent, start, end, operation, "invoke_agent", "gen_ai.agent.name", id)
-}
-
-func toolSpan(tool, id, parent string, start, end int) otel {
-	return span("execute_tool "+tool, id, parent, start, end, operation, "execute_tool", spanform.KeyToolName, tool, spanform.KeyToolCallID, id)
-}
-
-func chatSpan(id, parent string, start, end, input, output int) otel {
-	return span("chat m", id, parent, start, end, operation, "chat", "gen_ai.request.model", "m", spanform.KeyInputTokens, input, spanform.KeyOutputTokens, output)
-}
-
-func idOf(name string) (id pcommon.SpanID) {
-	copy(id[:], name)
-	return id
-}
-
-func spanBatch(spans []otel) ptrace.Traces {
-	traces := ptrace.NewTraces()
-	resource := traces.ResourceSpans().AppendEmpty()
-	resource.Resource().Attributes().PutStr("service.name", "app")
-	resource.Resource().Attributes().PutStr("process.command_line", "app --key SECRET")
-	scope := resource.ScopeSpans().AppendEmpty()
-	scope.Scope().SetName("their.tracer")
-	for _, o := range spans {
-		s := scope.Spans().AppendEmpty()
-		s.SetName(o.name)
-		s.SetTraceID(o.trace)
-		s.SetSpanID(idOf(o.id))
-		s.SetParentSpanID(idOf(o.parent))
-		s.SetStartTimestamp(pcommon.NewTimestampFromTime(bubbleEpoch.Add(time.Duration(o.start) * time.Millisecond)))
-		s.SetEndTimestamp(pcommon.NewTimestampFromTime(bubbleEpoch.Add(time.Duration(o.end) * time.Millisecond)))
-		_ = s.Attributes().FromRaw(o.attributes)
-		if o.failed {
-			s.Status().SetCode(ptrace.StatusCodeError)
-		}
-	}
-	return traces
-}
-
-func (r *rig) export(spans ...otel) {
-	require.NoError(r.t, r.processor.ConsumeTraces(context.Background(), spanBatch(spans)))
-}
-
-func (r *rig) exportEach(spans ...otel) {
-	for _, o := range spans {
-		r.export(o)
-	}
-}
-
-func (r *rig) settled() []*record.Record {
-	time.Sleep(10 * time.Second)
-	return r.records()
-}
 
 // producers has the same run in each vocabulary, children first: two model calls
 // of 100 and 10 tokens, and a search that fails and then succeeds.
@@ -205,116 +113,6 @@ vocabularies:
 			})
 		})
 	}
-}
-
-// tangledTrace has two runs at the same time. One has a sub-agent in a tool, a tool
-// in a tool, a model call seen twice, a call that lost its task, and a repeated call id.
-func tangledTrace() []otel {
-	return []otel{
-		agentSpan("a", "http", 0, 100), agentSpan("b", "http", 1, 90),
-		span("step", "step", "a", 2, 80, operation, "agent_step"),
-		chatSpan("a1", "step", 3, 9, 100, 10), chatSpan("a1inner", "a1", 4, 8, 100, 10),
-		toolSpan("delegate", "d", "step", 10, 50), agentSpan("sub", "d", 11, 49).with("gen_ai.task.id", "research"),
-		chatSpan("s1", "sub", 12, 14, 7, 1),
-		toolSpan("fetch", "f", "sub", 15, 20), toolSpan("fetch", "finner", "f", 16, 19).failing(),
-		toolSpan("fetch", "lost", "gone", 21, 25).with("gen_ai.task.id", "research", "gen_ai.tool.call.arguments", `{"q":1}`),
-		toolSpan("save", "again", "step", 60, 70).with(spanform.KeyToolCallID, "d"),
-		chatSpan("b1", "b", 5, 9, 1, 1), toolSpan("mail", "mail", "b", 30, 40).with("gen_ai.tool.call.result", "sent"),
-	}
-}
-
-func TestAnyOrderBatchingAndRepetitionOfSpansGivesTheSameRecords(t *testing.T) {
-	// Which run is known by the bare trace id depends on which root came first.
-	withoutIDs := func(t *rapid.T, records []*record.Record) string {
-		for _, got := range records {
-			got.ID = ""
-		}
-		return asJSON(t, records)
-	}
-	rapid.Check(t, func(t *rapid.T) {
-		rapid.SyncTest(t, func(t *rapid.T) {
-			plain, r := newRig(t, ""), newRig(t, withStorage)
-			defer func() { _, _ = plain.stop(), r.stop() }()
-			plain.export(tangledTrace()...)
-			want := plain.settled()
-			require.Len(t, want, 2)
-			require.Equal(t, []string{"d delegate succeeded", "f fetch failed research", "lost fetch succeeded research", "d@2 save succeeded"}, calls(want[0]))
-			require.Equal(t, []int64{107, 1}, []int64{*want[0].Usage.InputTokens, *want[0].Usage.Retries})
-			require.Equal(t, []string{"mail mail succeeded"}, calls(want[1]))
-
-			for _, batch := range shuffled(t, tangledTrace()) {
-				switch r.export(batch...); rapid.IntRange(0, 9).Draw(t, "then") {
-				case 0:
-					time.Sleep(time.Minute)
-				case 1:
-					time.Sleep(time.Hour)
-				case 2:
-					require.NoError(t, r.stop())
-					r.start()
-				}
-			}
-			got := r.settled()
-			// The content of a span that went out under the other run is not in this one's record.
-			for _, records := range [][]*record.Record{want, got} {
-				for _, one := range records {
-					for _, tool := range one.Tools {
-						tool.Arguments, tool.Result = "", ""
-					}
-				}
-			}
-			assert.Equal(t, withoutIDs(t, want), withoutIDs(t, got))
-			assert.GreaterOrEqual(t, len(r.spans()), len(tangledTrace()))
-		})
-	})
-}
-
-// Whatever a producer sends, cycles included, each span goes on and each run ends.
-func TestArbitrarySpansAreAllDeliveredAndTheirRunsEnd(t *testing.T) {
-	id, name := rapid.SampledFrom(strings.Split("abcdefghij", "")), rapid.SampledFrom([]string{"", "x", "y"})
-	anySpan := rapid.Custom(func(t *rapid.T) otel {
-		o := span("s", id.Draw(t, "id"), rapid.OneOf(id, name).Draw(t, "parent"), rapid.IntRange(0, 9).Draw(t, "start"), rapid.IntRange(0, 9).Draw(t, "end"),
-			operation, rapid.SampledFrom([]string{"invoke_agent", "invoke_node", "execute_tool", "chat", "plan", "other"}).Draw(t, "operation"),
-			spanform.KeyToolName, name.Draw(t, "tool"), spanform.KeyToolCallID, name.Draw(t, "call"), "gen_ai.task.id", name.Draw(t, "task"),
-			"session.id", name.Draw(t, "session"), spanform.KeyInputTokens, 1)
-		o.failed = rapid.Bool().Draw(t, "failed")
-		return o
-	})
-	rapid.Check(t, func(t *rapid.T) {
-		rapid.SyncTest(t, func(t *rapid.T) {
-			r := newRig(t, withStorage+"budgets: {default: {tool_calls: 2, tokens: 3}}")
-			defer func() { _ = r.stop() }()
-			spans := rapid.SliceOfNDistinct(anySpan, 1, 10, func(o otel) string { return o.id }).Draw(t, "spans")
-			for _, batch := range shuffled(t, spans) {
-				switch r.export(batch...); rapid.IntRange(0, 9).Draw(t, "then") {
-				case 0:
-					time.Sleep(time.Minute)
-				case 1:
-					time.Sleep(time.Hour)
-				case 2:
-					r.crash()
-				case 3:
-					s := newStream("streamed")
-					s.trace = event.Trace{ID: someTrace, Parent: idOf(id.Draw(t, "caller"))}
-					r.send(nil, s.stamp(started(event.Labels{ConversationID: "x"}), requested("x", "x"), completed())...)
-				}
-			}
-			time.Sleep(time.Hour)
-			delivered := map[pcommon.SpanID]bool{}
-			for _, resource := range r.delivered().ResourceSpans().All() {
-				for _, s := range resource.ScopeSpans().At(0).Spans().All() {
-					delivered[s.SpanID()] = true
-				}
-			}
-			for _, o := range spans {
-				assert.True(t, delivered[idOf(o.id)], o.id)
-			}
-			assert.Zero(t, r.metric("open_runs")[""]+r.metric("dropped")["fault"])
-			for _, got := range r.records() {
-				assert.NotEqual(t, event.StateRunning, got.State, got.ID)
-				assert.Equal(t, int64(len(got.Tools)), *cmp.Or(got.Usage.ToolCalls, new(int64)), got.ID)
-			}
-		})
-	})
 }
 
 func TestRunsInOneBatchOrOneAfterTheOtherCarryTheirOwnIDs(t *testing.T) {

@@ -30,7 +30,7 @@ type Arrival struct {
 var missingSpan = spanID([]byte("no span."))
 
 // maxHolding bounds the traces that hold a span. Past it, the oldest go on early.
-const maxHolding = 2048
+const maxHolding = 1024
 
 // Tracks reports whether a trace has an agent's spans in it.
 func (g *Engine) Tracks(tenant string, id pcommon.TraceID) bool {
@@ -60,6 +60,7 @@ func (g *Engine) Learn(tenant string, a *Arrival) {
 	}
 	if t.origin == nil || a.Reading.Kind == vocabulary.KindAgent {
 		t.origin, t.service = g.serviceOf(a.Resource)
+		t.moved = true
 	}
 	const parentIsRemote = 0x300
 	a.node = t.nodes.adopt(a.Span.SpanID(), g.newNode())
@@ -297,6 +298,10 @@ func (g *Engine) mark(t *trace, n *nodeRow, span ptrace.Span) {
 	e := g.entryOf(n, sent)
 	if e.RunID, e.Tenant = s.id, s.tenant; sent.joined && s.joins != (key{}) {
 		e.RunID, e.Tenant = s.joins.id, s.joins.tenant
+	}
+	if e.CallID == "" && e.TaskID == "" && e.Tenant == "" {
+		span.Attributes().PutStr(spanform.KeyRunID, e.RunID) // All that most model spans get.
+		return
 	}
 	if sent.entry {
 		// The span has its own times.

@@ -18,11 +18,13 @@ type workspace struct {
 	newest  map[itemKey]*nodeRow
 	calls   map[toolInTask]*call
 	repeats map[repeat]int32
+	// counted has room for every call, so that pointers into it hold.
+	counted []call
 }
 
 func (w *workspace) reset() {
 	if w.uses == nil || len(w.uses)+len(w.newest) > maxInspected {
-		*w = workspace{map[itemKey]int{}, map[itemKey]*nodeRow{}, map[toolInTask]*call{}, map[repeat]int32{}}
+		*w = workspace{map[itemKey]int{}, map[itemKey]*nodeRow{}, map[toolInTask]*call{}, map[repeat]int32{}, nil}
 	}
 	clear(w.uses)
 	clear(w.newest)
@@ -151,15 +153,17 @@ func sameName(a, b *nodeRow) bool { return a.value.Name == b.value.Name }
 
 func (t *trace) countCalls(w *workspace, s *slot, root *nodeRow) {
 	var ofTasks map[*nodeRow]*outcomes
+	w.counted = slices.Grow(w.counted[:0], len(s.members))
 	for _, n := range s.members {
 		v := &n.value
 		if v.Kind != vocabulary.KindTool || !v.final.entry {
 			continue
 		}
 		v.final.id = w.unique(localID(n), kindCall)
-		v.call = call{name: v.Name, task: v.final.task, arguments: v.Arguments, ended: v.end}
-		v.retry = s.request(&v.call, v.start)
-		s.noteArguments(&v.call)
+		w.counted = append(w.counted, call{name: v.Name, task: v.final.task, arguments: v.Arguments, ended: v.end})
+		counted := &w.counted[len(w.counted)-1]
+		v.retry = s.request(counted, v.start)
+		s.noteArguments(counted)
 		task := t.taskAbove(n, root)
 		if task != nil && task.value.State == event.StateCompleted && ofTasks[task] == nil && len(s.doubts) < maxDoubts && slices.Contains(troubles, v.final.outcome) {
 			if ofTasks == nil {
@@ -168,7 +172,7 @@ func (t *trace) countCalls(w *workspace, s *slot, root *nodeRow) {
 			ofTasks[task] = new(outcomes)
 			s.doubts = append(s.doubts, doubt{task.value.Name, ofTasks[task]})
 		}
-		s.setOutcome(&v.call, v.final.outcome, ofTasks[task])
+		s.setOutcome(counted, v.final.outcome, ofTasks[task])
 	}
 }
 

@@ -24,11 +24,8 @@ type ledger struct {
 	crossings [4]crossing
 }
 
+// code covers what has gone out. The rest of a trace's ledgers follows from its nodes.
 func (l *ledger) code(c *codec) {
-	c.fixed(l.trace.ID[:])
-	c.fixed(l.trace.Parent[:])
-	codeLabels(c, &l.labels)
-	c.origin(&l.origin)
 	list(c, &l.gaps, text)
 	number(c, &l.spans)
 	for i := range l.crossings {

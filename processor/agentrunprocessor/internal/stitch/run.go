@@ -103,6 +103,10 @@ func newRun(e *entry) *run {
 }
 
 func (r *run) code(c *codec) {
+	c.fixed(r.trace.ID[:])
+	c.fixed(r.trace.Parent[:])
+	codeLabels(c, &r.labels)
+	c.origin(&r.origin)
 	r.ledger.code(c)
 	r.account.code(c)
 	r.order.code(c)

@@ -13,12 +13,14 @@ const Prefix statestore.Prefix = "runs/"
 
 const (
 	formatVersion = 1
+	// groupBytes is small, since bbolt writes a value's neighbours again with it.
+	groupBytes = 14 << 10
 	// slackBytes of outdated records may stay on disk before groups are merged.
 	slackBytes = 1 << 20
 )
 
-// saved tracks what is on disk. One commit writes one value, a group, with a
-// record for each entry that changed: that costs a fraction of a key per run.
+// saved tracks what is on disk. A commit writes a record for each entry that
+// changed, many to a value, a group: that costs a fraction of a key per run.
 // Groups are deleted strictly oldest first, after moving what they still hold,
 // so an outdated record can never outlive the one that replaced it.
 type saved struct {
@@ -109,39 +111,71 @@ func (g *Engine) Save(store *statestore.Store) {
 		return
 	}
 	s.dropOldGroups(store)
-	written := &group{number: s.next}
-	c := codec{data: []byte{formatVersion}}
+	w := groupWriter{saved: s, store: store}
 	for _, k := range s.removed {
-		(&part{kind: recordRemoved, key: k}).code(&c)
+		w.write(&part{kind: recordRemoved, key: k})
 	}
 	for _, e := range s.changed {
 		if !e.changed {
 			continue
 		}
-		p, before := part{kind: recordWhole, key: e.key, heard: e.heard, data: e.packed}, len(c.data)
+		p := part{kind: recordWhole, key: e.key, heard: e.heard, data: e.packed}
 		if e.state != nil {
 			// Rewriting once the changes outweigh the copy keeps the total linear.
-			if !e.rewrite && e.changesSize < e.baseSize {
+			if !e.rewrite && e.base != nil && e.changesSize < e.baseSize+groupBytes {
 				p.kind = recordChanges
 			}
 			p.data = g.encode(e, p.kind == recordWhole)
 		}
-		p.code(&c)
-		s.note(written, e, p.kind, len(c.data)-before)
+		size := w.write(&p)
+		s.note(w.group, e, p.kind, size)
 		e.changed, e.rewrite = false, false
 	}
-	value := binary.BigEndian.AppendUint32(c.data, crc32.ChecksumIEEE(c.data))
-	store.Put(Prefix.Key(written.number), value)
-	written.size = len(value)
-	s.groups, s.stored, s.next = append(s.groups, written), s.stored+written.size, s.next+1
-	s.changed, s.removed = nil, nil
+	w.flush()
+	clear(s.changed)
+	s.changed, s.removed = s.changed[:0], nil
+}
+
+// groupWriter fills the groups of one commit.
+type groupWriter struct {
+	saved *saved
+	store *statestore.Store
+	group *group
+	codec codec
+}
+
+// write returns the size of the record.
+func (w *groupWriter) write(p *part) int {
+	if len(w.codec.data) >= groupBytes {
+		w.flush()
+	}
+	if w.codec.data == nil {
+		const headroom = 2 << 10
+		w.group, w.codec = &group{number: w.saved.next}, codec{data: append(make([]byte, 0, groupBytes+headroom), formatVersion)}
+	}
+	before := len(w.codec.data)
+	p.code(&w.codec)
+	return len(w.codec.data) - before
+}
+
+func (w *groupWriter) flush() {
+	if w.codec.data == nil {
+		return
+	}
+	s, value := w.saved, binary.BigEndian.AppendUint32(w.codec.data, crc32.ChecksumIEEE(w.codec.data))
+	if len(value) < cap(value)/2 {
+		value = slices.Clone(value) // It is kept for as long as writes fail.
+	}
+	w.store.Put(Prefix.Key(w.group.number), value)
+	w.group.size, w.codec.data = len(value), nil
+	s.groups, s.stored, s.next = append(s.groups, w.group), s.stored+len(value), s.next+1
 }
 
 func (s *saved) dropOldGroups(store *statestore.Store) {
 	for moved := 0; len(s.groups) > 0; s.groups[0], s.groups = nil, s.groups[1:] {
 		oldest := s.groups[0]
 		oldest.entries = slices.DeleteFunc(oldest.entries, func(e *entry) bool { return e.base != oldest })
-		if len(oldest.entries) > 0 && (s.stored+moved <= 2*s.current+slackBytes || moved > 4*slackBytes) {
+		if len(oldest.entries) > 0 && (s.stored+moved <= 3*s.current+slackBytes || moved > 4*slackBytes) {
 			return
 		}
 		for _, e := range oldest.entries {

@@ -28,9 +28,11 @@ type trace struct {
 	// origin is that of the spans that we add, and service its service's name.
 	origin  *outbox.Origin
 	service string
-	nodes   table[spanID, node]
-	slots   []*slot
-	held    []heldSpan
+	// moved says that they have changed since they were saved.
+	moved bool
+	nodes table[spanID, node]
+	slots []*slot
+	held  []heldSpan
 	// settleAt is when held spans go on, and endings are brought up to date.
 	settleAt instant
 	// expired is set once the trace has been silent for the idle timeout.
@@ -65,7 +67,6 @@ type node struct {
 
 	lineage
 	final verdict
-	call  call
 	retry bool
 }
 
@@ -138,8 +139,12 @@ func (t *trace) identify(s *slot) {
 }
 
 func (t *trace) code(c *codec) {
-	c.origin(&t.origin)
-	text(c, &t.service)
+	t.moved = t.moved || c.whole
+	if c.flags(&t.moved); t.moved {
+		c.origin(&t.origin)
+		text(c, &t.service)
+		t.moved = false
+	}
 	c.instant(&t.settleAt)
 	c.flags(&t.expired)
 	text(c, &t.cause)
@@ -151,9 +156,10 @@ func (t *trace) code(c *codec) {
 func codeSlot(c *codec, s *slot) {
 	s.code(c)
 	number(c, &s.number)
-	c.fixed(s.root[:])
 	c.fixed(s.anchor[:])
-	s.joins.code(c)
+	c.fixed(s.root[:])
+	text(c, &s.joins.tenant)
+	text(c, &s.joins.id)
 	c.bits(&s.signature)
 	c.flags(&s.firm, &s.evident, &s.merged, &s.hadRoot)
 }
