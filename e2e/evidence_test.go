@@ -143,7 +143,7 @@ func TestAPlantedSecretIsNowhere(t *testing.T) {
 
 			kept := content == "--content=true"
 			for place, text := range places {
-				assert.False(t, strings.Contains(text, plantedSecret), "the secret is in %s", place)
+				assert.False(t, strings.Contains(text, plantedSecret), "the secret is in %s", place) //nolint:testifylint // NotContains would print whole files.
 				assert.False(t, strings.Contains(text, plantedWord) && (!kept || place == "log"), "content is in %s", place)
 			}
 			for _, place := range []string{"spans", "/runs/" + ids[0], "/api/v1/runs/" + ids[0], "show " + ids[0]} {

@@ -136,7 +136,7 @@ func TestAPlantedSecretIsNowhereToBeFound(t *testing.T) {
 				return err
 			}))
 			for place, text := range places {
-				assert.False(t, strings.Contains(text, secret[5:]), "the secret is in %s", place)
+				assert.False(t, strings.Contains(text, secret[5:]), "the secret is in %s", place) //nolint:testifylint // NotContains would print whole files.
 			}
 		})
 	}

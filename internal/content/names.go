@@ -47,10 +47,8 @@ func isSecretName(name string) bool {
 				return true
 			}
 		}
-		for _, ending := range secretEndings[c] {
-			if string(plain[at:]) == ending {
-				return true
-			}
+		if slices.Contains(secretEndings[c], string(plain[at:])) {
+			return true
 		}
 	}
 	for _, word := range secretWords {

@@ -54,7 +54,8 @@ func only[T any](applies func(*T) bool, f field[T]) field[T] {
 }
 
 func text[T any, S ~string](key string, at func(*T) *S) field[T] {
-	return field[T]{key,
+	return field[T]{
+		key,
 		func(attrs pcommon.Map, from *T) {
 			if s := *at(from); s != "" {
 				attrs.PutStr(key, string(s))
@@ -65,7 +66,8 @@ func text[T any, S ~string](key string, at func(*T) *S) field[T] {
 }
 
 func texts[T any, S ~string](key string, at func(*T) *[]S) field[T] {
-	return field[T]{key,
+	return field[T]{
+		key,
 		func(attrs pcommon.Map, from *T) {
 			if items := *at(from); len(items) > 0 {
 				list := attrs.PutEmptySlice(key)
@@ -85,7 +87,8 @@ func texts[T any, S ~string](key string, at func(*T) *[]S) field[T] {
 }
 
 func flag[T any](key string, at func(*T) *bool) field[T] {
-	return field[T]{key,
+	return field[T]{
+		key,
 		func(attrs pcommon.Map, from *T) {
 			if *at(from) {
 				attrs.PutBool(key, true)
@@ -96,7 +99,8 @@ func flag[T any](key string, at func(*T) *bool) field[T] {
 }
 
 func number[T any, N int | int64](key string, at func(*T) *N) field[T] {
-	return field[T]{key,
+	return field[T]{
+		key,
 		func(attrs pcommon.Map, from *T) {
 			if n := *at(from); n != 0 {
 				attrs.PutInt(key, int64(n))
@@ -108,7 +112,8 @@ func number[T any, N int | int64](key string, at func(*T) *N) field[T] {
 
 // optional is a number for which 0 and unknown differ.
 func optional[T any](key string, at func(*T) **int64) field[T] {
-	return field[T]{key,
+	return field[T]{
+		key,
 		func(attrs pcommon.Map, from *T) {
 			if n := *at(from); n != nil {
 				attrs.PutInt(key, *n)
@@ -124,7 +129,8 @@ func optional[T any](key string, at func(*T) **int64) field[T] {
 
 // instant is a time as Unix nanoseconds.
 func instant[T any](key string, at func(*T) *time.Time) field[T] {
-	return field[T]{key,
+	return field[T]{
+		key,
 		func(attrs pcommon.Map, from *T) {
 			if t := at(from); !t.IsZero() {
 				attrs.PutInt(key, t.UnixNano())

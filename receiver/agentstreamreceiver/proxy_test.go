@@ -66,7 +66,7 @@ func TestHeadersAndEveryByteArriveAtOnce(t *testing.T) {
 	agent := newPuppet()
 	g := startRig(t, agent.serve, rigOptions{})
 	response := g.chat(chatRequest)
-	for _, piece := range strings.Split(": heartbeat\n\n"+oneCall, "") {
+	for piece := range strings.SplitSeq(": heartbeat\n\n"+oneCall, "") {
 		agent.say <- piece
 		response.expect(t, piece)
 	}

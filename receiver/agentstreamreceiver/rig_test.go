@@ -203,7 +203,7 @@ func (g *rig) do(method, url string, body io.Reader, headers ...string) *answer 
 	for pair := range slices.Chunk(headers, 2) {
 		request.Header.Set(pair[0], pair[1])
 	}
-	response, err := g.client.Do(request) //nolint:bodyclose // The clean-up does.
+	response, err := g.client.Do(request)
 	require.NoError(g.t, err)
 	g.t.Cleanup(func() { _ = response.Body.Close() })
 	return &answer{response.StatusCode, response.Header, bufio.NewReader(response.Body), response.Body.Close}

@@ -54,9 +54,9 @@ func (c *socketClient) until(text string) {
 	}
 }
 
-func awaitSubscriptions(t *testing.T, orcha *orchatest.Server, graph string, n int) {
+func awaitSubscription(t *testing.T, orcha *orchatest.Server, graph string) {
 	t.Helper()
-	require.Eventually(t, func() bool { _, _, count := orcha.Standing(graph); return count == n }, patience, time.Millisecond)
+	require.Eventually(t, func() bool { _, _, count := orcha.Standing(graph); return count == 1 }, patience, time.Millisecond)
 }
 
 func (p *tap) await(t *testing.T, line string) {
@@ -97,7 +97,7 @@ func TestAWatcherJoinsAPlanThatHasNotNamedItsGraph(t *testing.T) {
 	g := startRig(t, orcha.ServeHTTP, rigOptions{})
 	client := g.dial(websocket.CompressionDisabled)
 	client.call("run_plan", "")
-	awaitSubscriptions(t, orcha, "lattice-1", 1)
+	awaitSubscription(t, orcha, "lattice-1")
 	orcha.StartNode("lattice-1", "a")
 	client.until("node_started")
 	client.call("subscribe_graph", "lattice-1")
@@ -126,7 +126,7 @@ func TestADetachedGraphIsFollowedToItsEnd(t *testing.T) {
 
 	// Three silent hours must not bring the failure that one would.
 	for renewal := range 6 {
-		awaitSubscriptions(t, orcha, "lattice-1", 1)
+		awaitSubscription(t, orcha, "lattice-1")
 		clock.Advance(30 * time.Minute)
 		require.Eventually(t, func() bool { return len(orcha.Calls()) == 3+renewal }, patience, time.Millisecond)
 	}
@@ -228,7 +228,7 @@ func TestARunThatCannotBeCancelledGoesOnAndSaysSo(t *testing.T) {
 	orcha := orchatest.New()
 	g := startRig(t, orcha.ServeHTTP, rigOptions{next: startProcessor(t, noBudget)})
 	g.dial(websocket.CompressionDisabled, headerBudget, "retries=0").call("run_plan", "")
-	awaitSubscriptions(t, orcha, "lattice-1", 1)
+	awaitSubscription(t, orcha, "lattice-1")
 	orcha.StartNode("lattice-1", "a")
 	orcha.RetryNode("lattice-1", "a", 1)
 	require.Eventually(t, func() bool { return g.log.FilterMessageSnippet("could not be cancelled").Len() > 0 }, patience, time.Millisecond)
@@ -250,7 +250,7 @@ func TestAFollowedGraphEndsWhenItsServerStaysAway(t *testing.T) {
 		orcha.ServeHTTP(w, r)
 	}, rigOptions{clock: clock})
 	g.dial(websocket.CompressionDisabled).call("run_tickets", "")
-	awaitSubscriptions(t, orcha, "lattice-1", 1)
+	awaitSubscription(t, orcha, "lattice-1")
 	down.Store(true)
 	orcha.Drop()
 	require.Eventually(t, func() bool {

@@ -44,7 +44,7 @@ func TestSubscribeFollowsAGraphAcrossBreaksAndRestarts(t *testing.T) {
 	subscription := fmt.Sprintf(`endpoint: "ws%s", graphs: [%s], headers: {Authorization: Bearer key}`, serve(t, orcha)[4:], graph)
 
 	first := startSubscriber(t, disk, nil, subscription)
-	awaitSubscriptions(t, orcha, graph, 1)
+	awaitSubscription(t, orcha, graph)
 	started, _, _ := orcha.Standing(graph)
 	assert.False(t, started, "watching must not start a graph")
 	orcha.StartNode(graph, "a")

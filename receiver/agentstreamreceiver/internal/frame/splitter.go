@@ -201,7 +201,7 @@ func (s *Splitter) endLine(line []byte) *Frame {
 		return nil
 	}
 	if len(s.partial) > 0 {
-		line = append(s.partial, line...) //nolint:gocritic // The buffer is handed back on the next line.
+		line = append(s.partial, line...)
 		s.partial = recycled(line)
 	}
 	line = bytes.TrimPrefix(line, []byte("\xef\xbb\xbf"))
