@@ -55,7 +55,10 @@ func TestFailedWritesAreKeptBoundedAndTriedAgain(t *testing.T) {
 			store.Delete(strconv.Itoa(i))
 		}
 		require.ErrorIs(t, store.Sync(t.Context()), full)
+		synctest.Wait()
+		store.mu.Lock()
 		assert.Len(t, store.pending, 1)
+		store.mu.Unlock()
 
 		disk.Fail(nil)
 		time.Sleep(2 * delay)

@@ -88,7 +88,8 @@ func (p *runProcessor) refuse(ctx context.Context, err error) error {
 }
 
 // lockWithRoom takes the lock unless it fails. A sender that can retry is slowed
-// while the outbox is busy, and refused if it stays full.
+// while the outbox is busy. Once that has stopped moving, waiting is of no use:
+// the sender is let in for as long as there is room, and then refused.
 func (p *runProcessor) lockWithRoom(ctx context.Context, live bool) error {
 	if !live {
 		if err := cmp.Or(p.unavailable, p.store.Err()); err != nil {
@@ -96,17 +97,22 @@ func (p *runProcessor) lockWithRoom(ctx context.Context, live bool) error {
 		}
 	}
 	var expired <-chan time.Time
-	for enough := outbox.LevelFree; ; {
+	var waitedOn <-chan struct{}
+	for {
 		p.mu.Lock()
+		if waitedOn != nil {
+			p.stalled = waitedOn
+		}
 		running, level, progress := p.running, p.outbox.Level(), p.outbox.Progress()
-		if running && (live || level <= enough) {
+		givenUp := waitedOn != nil || progress == p.stalled
+		if running && (live || level == outbox.LevelFree || (givenUp && level == outbox.LevelBusy)) {
 			return nil
 		}
 		p.mu.Unlock()
 		switch {
 		case !running:
 			return errNotRunning
-		case enough != outbox.LevelFree:
+		case givenUp:
 			return errOutboxFull
 		case expired == nil:
 			expired = time.After(patience)
@@ -114,7 +120,7 @@ func (p *runProcessor) lockWithRoom(ctx context.Context, live bool) error {
 		select {
 		case <-progress:
 		case <-expired:
-			enough = outbox.LevelBusy
+			waitedOn = progress
 		case <-ctx.Done():
 			return ctx.Err()
 		}

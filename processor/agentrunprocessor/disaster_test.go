@@ -70,6 +70,18 @@ func TestWhatWasAcknowledgedOutlastsAnOutageAndACrash(t *testing.T) {
 	})
 }
 
+func TestAnOutageDelaysOnlyTheFirstSenderThatMeetsIt(t *testing.T) {
+	inRig(t, "limits: {outbox_mib: 10}", func(t *testing.T, r *rig) {
+		r.backend.fail(errDown)
+		began := time.Now()
+		for i := 0; r.offer(durable(), shortRun(strconv.Itoa(i))...) == nil; i++ {
+			require.Less(t, i, 10_000)
+		}
+		assert.Equal(t, patience, time.Since(began))
+		assert.Greater(t, r.metric("outbox_size")[""], int64(8000))
+	})
+}
+
 func TestALiveRunLosesSpansButKeepsItsCountAndItsEnding(t *testing.T) {
 	inRig(t, "limits: {outbox_mib: 1}", func(t *testing.T, r *rig) {
 		r.backend.fail(errDown)

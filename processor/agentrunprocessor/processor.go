@@ -47,6 +47,8 @@ type runProcessor struct {
 	running bool
 	engine  *stitch.Engine
 	outbox  *outbox.Outbox
+	// stalled is the outbox's progress that a sender last waited for in vain.
+	stalled <-chan struct{}
 	timer   *time.Timer
 	// armed is when the timer fires, or zero.
 	armed time.Time

@@ -51,6 +51,9 @@ func (g *Engine) assemble(t *trace) {
 	for _, n := range t.nodes.rows {
 		if n.value.final = (verdict{}); n.value.Kind > vocabulary.KindGroup {
 			s := t.slotOf(n)
+			if len(t.slots) == 1 {
+				s.members = slices.Grow(s.members, len(t.nodes.rows)-int(n.position))
+			}
 			s.members, n.value.final.slot = append(s.members, n), s.number
 		}
 	}

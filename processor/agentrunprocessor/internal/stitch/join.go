@@ -2,6 +2,7 @@ package stitch
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -34,12 +35,13 @@ const (
 	maxContributions = 1024
 )
 
-// candidates yields streamed runs, the newest first. Spans that came with no
-// tenant may join any tenant's run, since the agent seldom knows of tenants.
-func (g *Engine) candidates(t *trace, entries []*entry) func(yield func(*run) bool) {
+// candidates yields streamed runs, the newest first, without unpacking those that
+// were over before a time. Spans that came with no tenant may join any tenant's
+// run, since the agent seldom knows of tenants.
+func (g *Engine) candidates(t *trace, entries []*entry, since instant) iter.Seq[*run] {
 	return func(yield func(*run) bool) {
 		for _, e := range slices.Backward(entries) {
-			if tenant := t.entry.key.tenant; tenant == "" || tenant == e.key.tenant {
+			if tenant := t.entry.key.tenant; (tenant == "" || tenant == e.key.tenant) && (e.state != nil || e.heard >= since) {
 				if r, _ := g.unpack(e).(*run); !r.untimed && !yield(r) {
 					return
 				}
@@ -63,7 +65,7 @@ func (g *Engine) findJoin(t *trace, s *slot, members []*nodeRow) {
 			s.joins, s.firm, nearest = r.entry.key, root != nil || t.expired, distance
 		}
 	}
-	for r := range g.candidates(t, g.index.byTrace[s.trace.ID]) {
+	for r := range g.candidates(t, g.index.byTrace[s.trace.ID], 0) {
 		caller := t.nodes.find(r.trace.Parent)
 		switch {
 		case r.trace.Parent == spanID{}, r.hasTurnSpan(top.parent), r.sharesCall(members), caller != nil && t.isModelCall(caller, s):
@@ -75,7 +77,7 @@ func (g *Engine) findJoin(t *trace, s *slot, members []*nodeRow) {
 	}
 	// An agent that ignores traceparent is known by its conversation and its time.
 	if s.joins == (key{}) && root != nil && root.value.Conversation != "" {
-		for r := range g.candidates(t, g.index.byConversation[root.value.Conversation]) {
+		for r := range g.candidates(t, g.index.byConversation[root.value.Conversation], root.value.start.plus(-skew)) {
 			if turn, _ := r.turnAt(root.value.start); r.trace.ID != s.trace.ID && turn != nil && root.value.start >= turn.value.start.plus(-skew) {
 				consider(r)
 			}

@@ -95,8 +95,9 @@ func (s *slot) sign() uint64 {
 }
 
 // endingOf says how a run ended: as its root did, unless a call in it still waits.
-func (t *trace) endingOf(s *slot) *event.Event {
-	e := &event.Event{Type: event.TypeRunFinished, Turn: 1, StartedAt: s.first.time(), Time: s.last.time(), Evidence: event.EvidenceObserved}
+func (g *Engine) endingOf(t *trace, s *slot) *event.Event {
+	e := g.blank(event.TypeRunFinished, s.last)
+	e.Turn, e.StartedAt, e.Evidence = 1, s.first.time(), event.EvidenceObserved
 	s.describe(e)
 	root := t.nodes.find(s.root)
 	if root == nil {
@@ -139,7 +140,7 @@ func (g *Engine) publish(t *trace, s *slot, root *heldSpan) {
 		restated = restated[:maxRestated]
 		s.addGap(event.GapRunTooLarge)
 	}
-	e := t.endingOf(s)
+	e := g.endingOf(t, s)
 	var span ptrace.Span
 	if root != nil {
 		s.spans++
@@ -153,13 +154,13 @@ func (g *Engine) publish(t *trace, s *slot, root *heldSpan) {
 	totals := g.totals(&s.ledger, e, s.doubts)
 	totals.Withdrawn, totals.Placed = s.withdrawn, placed
 	spanform.PutTotals(span.Attributes(), &totals)
+	if !s.hasEnded() {
+		tally(g.stats.Runs, e.State)
+	}
 	for _, n := range restated {
 		g.addNote(span, g.entryOf(n, &n.value.final))
 	}
 	g.noteRetries(s, span)
-	if s.signature == 0 {
-		tally(g.stats.Runs, e.State)
-	}
 	for _, n := range s.members {
 		if v := &n.value; v.Kind == vocabulary.KindTool && v.final.entry && !v.tallied {
 			t.nodes.change(n).tallied = true
