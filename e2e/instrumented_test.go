@@ -2,9 +2,12 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -122,4 +125,36 @@ func TestTheProcessorAloneInAnotherPipeline(t *testing.T) {
 		require.Len(c, traces, 1)
 		assert.Regexp(c, `invoke_agent scripted.*completed.*5`, traces[0].Tree("runstitch.run.state", "runstitch.usage.tool_calls"))
 	})
+}
+
+// AURA ignores traceparent and exports no call ids. These spans are written after its source.
+func TestSpansInATraceOfTheirOwnJoinTheProxiedRunAndLeaveNoSecondRecord(t *testing.T) {
+	t.Parallel()
+	const traceID = "0102030405060708090a0b0c0d0e0f10"
+	var began atomic.Int64
+	otlp, saved := harness.FreeAddr(t), harness.ReadFile(t, "testdata/streams/aura/single_tools.sse")
+	agent := harness.Upstream(t, func(s harness.Stream) {
+		began.Store(time.Now().UnixNano())
+		s.Send(saved)
+	})
+	server := harness.Serve(t, agent, "--otlp-http", otlp)
+	runID := harness.Post(t, server.Proxy+"/v1/chat/completions", `{"stream":true,"messages":[]}`).RunID()
+	before := server.Records.Wait(t, runID, "completed")
+	export := func(name, id, parent, kind string) {
+		require.Equal(t, http.StatusOK, harness.Post(t, "http://"+otlp+"/v1/traces", fmt.Sprintf(`{"resourceSpans":[{"scopeSpans":[{"spans":[
+			{"name":%q,"traceId":%q,"spanId":%q,"parentSpanId":%q,"startTimeUnixNano":"%[5]d","endTimeUnixNano":"%[5]d","attributes":[
+				{"key":"openinference.span.kind","value":{"stringValue":%q}},{"key":"session.id","value":{"stringValue":%q}}]}]}]}]}`,
+			name, traceID, id, parent, began.Load(), kind, before.ConversationID)).Status)
+	}
+	export("execute_tool", "0000000000000002", "0000000000000001", "TOOL")
+	server.Records.Wait(t, traceID, "running")
+	export("agent.stream", "0000000000000001", "", "LLM")
+	harness.Eventually(t, func(c *assert.CollectT) {
+		runs, err := server.Records.List("")
+		require.NoError(c, err)
+		assert.Len(c, runs, 1)
+	})
+	_, err := server.Records.Get(traceID)
+	require.Error(t, err)
+	assert.Equal(t, before, server.Records.Wait(t, runID, "completed"))
 }

@@ -96,6 +96,19 @@ func TestAnyOrderRepetitionAndCrashGivesTheSameTraceAndRecord(t *testing.T) {
 	})
 }
 
+func TestAFinishThatWasStampedBeforeItsRequestStillFollowsIt(t *testing.T) {
+	inRig(t, "", func(t *testing.T, r *rig) {
+		events := newStream("r").stamp(begun(), finished("a", event.OutcomeFailed), requested("a", "f"), completed())
+		events[1].Seq, events[2].Seq = 3, 2
+		r.send(nil, events...)
+		var lines []string
+		for entry := range r.record().Timeline.All() {
+			lines = append(lines, entry.Line)
+		}
+		assert.Equal(t, []string{"Run started", "f was requested", "f started", "f failed in 0 ms", "The agent ended by itself"}, lines)
+	})
+}
+
 func TestAnEventThatNeverComesIsAGapAndALateOneRevisesTheEnding(t *testing.T) {
 	inRig(t, "", func(t *testing.T, r *rig) {
 		events := newStream("r").stamp(begun(), requested("a", "search"), finished("a", event.OutcomeSucceeded), completed())

@@ -140,7 +140,7 @@ func (g *Engine) sequenceEvent(r *run, e *event.Event) {
 		}
 		return
 	}
-	turn := e.Turn
+	turn, latest := e.Turn, at(e.Time)
 	g.apply(r, s, e)
 	if len(r.early) == 0 {
 		return
@@ -148,6 +148,12 @@ func (g *Engine) sequenceEvent(r *run, e *event.Event) {
 	r.early = slices.DeleteFunc(r.early, func(held *event.Event) bool {
 		ready := held.Turn == turn && held.Seq < s.next
 		if ready {
+			// If it was stamped on arrival, its time is as early as it was. Only usage
+			// and replies are ever dated back.
+			if held.Type != event.TypeUsage && held.Type != event.TypeReply {
+				latest = max(latest, at(held.Time))
+				held.Time = latest.time()
+			}
 			g.apply(r, s, held)
 		}
 		return ready
