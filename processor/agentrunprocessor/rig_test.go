@@ -3,6 +3,7 @@ package agentrunprocessor
 import (
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,6 +31,9 @@ import (
 	"github.com/runstitch/runstitch/internal/statestore/storagetest"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/metadatatest"
 )
+
+// The property tests try the same cases each time. Pass -rapid.seed=0 for new ones.
+var _ = flag.Set("rapid.seed", "1")
 
 const withStorage = "storage: test_storage\n"
 
