@@ -47,8 +47,10 @@ func isSecretName(name string) bool {
 				return true
 			}
 		}
-		if slices.Contains(secretEndings[c], string(plain[at:])) {
-			return true
+		for _, ending := range secretEndings[c] { //nolint:modernize // slices.Contains would copy the name at every byte.
+			if string(plain[at:]) == ending {
+				return true
+			}
 		}
 	}
 	for _, word := range secretWords {
