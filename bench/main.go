@@ -35,6 +35,8 @@ var benchmarks = []struct {
 	{"dialects", everyDialect},
 	{"options", proxyOptions},
 	{"shapes", unusualShapes},
+	{"limits", pastLimits},
+	{"soak", soak},
 }
 
 // scratch holds configs, data folders and captures.
