@@ -65,7 +65,7 @@ func (p *process) start(program string, args ...string) *process {
 }
 
 func (p *process) await(what string, done func() bool) {
-	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			log.Panicf("gave up waiting for %s\n%s", what, must(os.ReadFile(filepath.Join(p.dir, "log"))))
 		}

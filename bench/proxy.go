@@ -55,7 +55,7 @@ func proxyMemory() {
 		return contender{name, func() []float64 {
 			var before, open float64
 			load := streams{count: 5000, script: aisdk.usual(40), whenOpen: func(p *process) {
-				time.Sleep(5 * time.Second)
+				time.Sleep(10 * time.Second)
 				open = p.kibibytes("VmRSS")
 			}}
 			load.run(func(upstream string) *process {

@@ -84,7 +84,7 @@ var dialects = []dialect{aisdk, {
 	name:  "openai-chat",
 	delta: chunk(`"delta":{"content":"TEXT"}`),
 	call:  []string{chunk(`"delta":{"tool_calls":[{"index":NUMBER,"id":"ID","type":"function","function":{"name":"search","arguments":"{\"query\":\"TEXT\"}"}}]}`)},
-	close: []string{chunk(`"delta":{},"finish_reason":"stop"`), data("[DONE]")},
+	close: []string{chunk(`"delta":{},"finish_reason":"length"`), data("[DONE]")},
 }, {
 	name:  "openai-responses",
 	open:  []string{typed("response.created", `,"response":{"id":"resp_1","model":"m"}`)},

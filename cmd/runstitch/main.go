@@ -22,6 +22,7 @@ var version string
 
 func main() {
 	paceGC()
+	go returnMemoryWhenIdle()
 	os.Exit(execute(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }
 

@@ -24,7 +24,8 @@ func (c *connector) connect(ctx context.Context, host component.Host, cfg *Upstr
 	c.pool = http.DefaultTransport.(*http.Transport).Clone()
 	c.pool.Proxy, c.pool.DisableCompression = nil, true
 	c.pool.MaxIdleConns, c.pool.MaxIdleConnsPerHost = 0, 1024
-	c.pool.WriteBufferSize = 1024
+	// Every open stream holds these. Large reads and writes go past them.
+	c.pool.ReadBufferSize, c.pool.WriteBufferSize = 1024, 1024
 	// A POST on a connection that the agent is just closing cannot be sent
 	// again. Application servers close theirs after two seconds or more.
 	if c.pool.IdleConnTimeout = 50 * time.Second; c.target.Scheme == "http" {

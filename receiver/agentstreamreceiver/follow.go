@@ -17,7 +17,7 @@ import (
 
 // follow lets the request to the agent outlive its client by follow_timeout, if
 // it carries a run.
-func (x *exchange) follow() (stop func()) {
+func (x *exchange) follow() {
 	x.upstream, x.disconnect = context.WithCancel(context.WithoutCancel(x.request.Context()))
 	stopAtShutdown := context.AfterFunc(x.receiver.ctx, x.disconnect)
 	stopAtLeave := context.AfterFunc(x.request.Context(), func() {
@@ -31,10 +31,10 @@ func (x *exchange) follow() (stop func()) {
 		timeout := x.receiver.clock.AfterFunc(x.FollowTimeout, x.disconnect)
 		context.AfterFunc(x.upstream, func() { timeout.Stop() })
 	})
-	return func() {
+	context.AfterFunc(x.upstream, func() {
 		stopAtLeave()
 		stopAtShutdown()
-	}
+	})
 }
 
 // followedRuns are the runs of a route whose streams a client may resume.

@@ -75,15 +75,24 @@ func (r *streamReceiver) newServer(ctx context.Context, cfg *confighttp.ServerCo
 	}
 	gate := server.Handler
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		var admitted context.Context
-		gate.ServeHTTP(w, request.WithContext(context.WithValue(request.Context(), admittedKey{}, &admitted)))
-		if admitted != nil {
-			request = request.WithContext(client.NewContext(request.Context(), client.FromContext(admitted)))
-			request.Body, admitted = http.MaxBytesReader(w, request.Body, cfg.MaxRequestBodySize), nil
-			handler.ServeHTTP(w, request)
+		if admitted := pass(gate, w, request, cfg.MaxRequestBodySize); admitted != nil {
+			handler.ServeHTTP(w, admitted)
 		}
 	})
 	return server, nil
+}
+
+// pass returns the request with what the gate learned of its client, or nil if
+// the gate has answered it.
+func pass(gate http.Handler, w http.ResponseWriter, request *http.Request, maxBodyBytes int64) *http.Request {
+	var admitted context.Context
+	gate.ServeHTTP(w, request.WithContext(context.WithValue(request.Context(), admittedKey{}, &admitted)))
+	if admitted == nil {
+		return nil
+	}
+	request = request.WithContext(client.NewContext(request.Context(), client.FromContext(admitted)))
+	request.Body = http.MaxBytesReader(w, request.Body, maxBodyBytes)
+	return request
 }
 
 // inFullDuplex lets an answer begin before its request has ended. Without it,

@@ -78,7 +78,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case p.routes[i].confined() && climbs(r.URL.Path):
 		badRequest(errors.New(`the path has a ".." segment, which could leave its route`)).write(w)
 	default:
-		serveExchange(p.routes[i], w, r)
+		p.routes[i].serve(w, r)
 	}
 }
 

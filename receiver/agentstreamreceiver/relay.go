@@ -58,37 +58,46 @@ type relayState struct {
 
 // relay passes the response on and reads it.
 func (x *exchange) relay() {
-	response := x.response
-	defer response.Body.Close()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	streams := x.receiver.reporter.metrics.AgentStreamOpenStreams
-	streams.Add(context.Background(), 1)
-	defer streams.Add(context.Background(), -1)
-
-	encoding := response.Header.Get("Content-Encoding")
-	x.rewrites = decompress.Knows(encoding) && (x.events != EventsNative || x.Notices || x.mayBeStopped())
-	if x.rewrites {
-		response.Header.Del("Content-Encoding")
-		response.Header.Del("Content-Length")
-	} else {
-		x.events, x.unified, x.client.pending = EventsNative, nil, nil
-	}
-	if x.openReader(); x.unified != nil {
-		response.Header.Set("Content-Type", "text/event-stream")
-	}
-	if x.events != EventsNative {
-		defer x.keepAlive()()
-	}
-	// A document can still be refused as a whole.
-	if !x.rewrites || !x.unary || x.unified != nil {
-		x.client.sendHeaders(response.StatusCode, response.Header)
-	}
-	err := x.readBody(decompress.NewReader(encoding, readerFunc(x.readAgent)))
+	plain, done := x.beginRelay()
+	defer done()
+	err := x.readBody(plain)
 	if x.verdict == nil && (x.transportErr == nil || errors.Is(x.transportErr, io.EOF)) {
 		x.giveUpReading(err)
 	}
 	x.endRelay()
+}
+
+// beginRelay chooses the mode, sends the headers, and returns the unpacked body.
+func (x *exchange) beginRelay() (plain io.Reader, done func()) {
+	header := x.response.Header
+	encoding := header.Get("Content-Encoding")
+	x.rewrites = decompress.Knows(encoding) && (x.events != EventsNative || x.Notices || x.mayBeStopped())
+	if x.rewrites {
+		header.Del("Content-Encoding")
+		header.Del("Content-Length")
+	} else {
+		x.events, x.unified, x.client.pending = EventsNative, nil, nil
+	}
+	if x.openReader(); x.unified != nil {
+		header.Set("Content-Type", "text/event-stream")
+	}
+	// A document can still be refused as a whole.
+	if !x.rewrites || !x.unary || x.unified != nil {
+		x.client.sendHeaders(x.response.StatusCode, header)
+	}
+	stopHeartbeats := func() {}
+	if x.events != EventsNative {
+		stopHeartbeats = x.keepAlive()
+	}
+	streams := x.receiver.reporter.metrics.AgentStreamOpenStreams
+	streams.Add(context.Background(), 1)
+	return decompress.NewReader(encoding, (*agentBody)(x)), func() {
+		streams.Add(context.Background(), -1)
+		stopHeartbeats()
+		_ = x.response.Body.Close()
+	}
 }
 
 func (x *exchange) mayBeStopped() bool {
@@ -113,13 +122,11 @@ func (x *exchange) openReader() {
 	}
 }
 
-type readerFunc func([]byte) (int, error)
+// agentBody yields the bytes as the agent sent them. Its Read is the only place
+// where the relay lets go of the lock.
+type agentBody exchange
 
-func (read readerFunc) Read(p []byte) (int, error) { return read(p) }
-
-// readAgent reads the bytes as the agent sent them. It is the only place where
-// the relay lets go of the lock.
-func (x *exchange) readAgent(p []byte) (int, error) {
+func (x *agentBody) Read(p []byte) (int, error) {
 	if x.transportErr != nil {
 		return 0, x.transportErr
 	}
@@ -174,7 +181,7 @@ func (x *exchange) giveUpReading(cause error) {
 			return
 		}
 	}
-	_, _ = io.Copy(io.Discard, readerFunc(x.readAgent)) // It forwards, and keeps the error.
+	_, _ = io.Copy(io.Discard, (*agentBody)(x)) // It forwards, and keeps the error.
 }
 
 func (x *exchange) consume(p []byte) {

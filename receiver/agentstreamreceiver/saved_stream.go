@@ -36,6 +36,10 @@ const savedBufferBytes = 256 << 10
 
 var savedBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, savedBufferBytes) }}
 
+type readerFunc func([]byte) (int, error)
+
+func (read readerFunc) Read(p []byte) (int, error) { return read(p) }
+
 // asText undoes the encoding that a byte order mark announces.
 func asText(r io.Reader) io.Reader {
 	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
