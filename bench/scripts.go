@@ -74,7 +74,7 @@ var dialects = []dialect{aisdk, {
 }, {
 	name:  "langgraph",
 	open:  []string{named("tasks", `{"id":"n","name":"agent","input":{},"triggers":["start"]}`)},
-	delta: named("messages", `[{"type":"ai","content":"TEXT","id":"m","tool_calls":[]},{"langgraph_node":"agent"}]`),
+	delta: named("messages", `[{"type":"AIMessageChunk","content":"TEXT","id":"m","tool_calls":[]},{"langgraph_node":"agent"}]`),
 	call: []string{
 		named("tools", `{"event":"on_tool_start","toolCallId":"ID","name":"search","input":"{\"query\":\"TEXT\"}"}`),
 		named("tools", `{"event":"on_tool_end","toolCallId":"ID","name":"search","output":{"type":"tool","status":"success","content":"TEXT"}}`),

@@ -221,7 +221,8 @@ func (g *Engine) closeItems(r *run, end ending, spareWaiting bool) {
 		e := g.eventOf(r, it, last, end.time)
 		switch it.key.kind {
 		case kindCall:
-			if e.Outcome = cmp.Or(it.value.refusal, event.OutcomeUnknown); it.value.link != "" || (it.value.waiting && it.value.started == 0) {
+			// A call that was handed to the client may have run there.
+			if e.Outcome = cmp.Or(it.value.refusal, event.OutcomeUnknown); it.value.link != "" {
 				e.Outcome = cmp.Or(it.value.refusal, event.OutcomeNotRun)
 			}
 		case kindTask:

@@ -3,6 +3,7 @@ package frame
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -184,6 +185,10 @@ func (s *Splitter) resume() {
 func (s *Splitter) keepPartial(piece []byte) *Frame {
 	if s.skipLine {
 		return nil
+	}
+	if len(piece) > cap(s.partial)-len(s.partial) {
+		// append would grow a long line by a quarter, and copy it five times over.
+		s.partial = slices.Grow(s.partial, min(len(s.partial), s.MaxBytes-len(s.partial)+fieldNameSlack)+len(piece))
 	}
 	if s.partial = append(s.partial, piece...); len(s.partial) <= s.MaxBytes+fieldNameSlack {
 		return nil

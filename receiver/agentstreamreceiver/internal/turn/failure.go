@@ -1,12 +1,10 @@
 package turn
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"path"
 	"strings"
-	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
@@ -52,33 +50,34 @@ func MatchTool(glob, name string) bool {
 	return matches
 }
 
-func failed(rules []FailureRule, tool string, output jsontext.Value) bool {
-	result := []byte(output)
-	if output.Kind() == '"' {
-		result = []byte(event.PayloadOf(output))
-	}
-	result = bytes.TrimSpace(result)
-	isObject := len(result) > 0 && result[0] == '{'
+// textStartBytes is how much of a text result tells what kind it is.
+const textStartBytes = 1024
+
+// failed reads a result at most once, however many rules there are.
+func failed(rules []FailureRule, tool string, output jsontext.Value) (found bool) {
+	applies := func(rule *FailureRule) bool { return rule.Tool == "" || MatchTool(rule.Tool, tool) }
+	start := strings.TrimSpace(string(event.PayloadOf(output[:min(len(output), textStartBytes)])))
 	for i := range rules {
-		switch rule := &rules[i]; {
-		case rule.Tool != "" && !MatchTool(rule.Tool, tool):
-		case rule.Prefix != "":
-			if bytes.HasPrefix(result, []byte(rule.Prefix)) {
-				return true
-			}
-		case isObject && rule.mayBeIn(result) && rule.matches(gjson.GetBytes(result, rule.Field)):
+		if rule := &rules[i]; rule.Prefix != "" && strings.HasPrefix(start, rule.Prefix) && applies(rule) {
 			return true
 		}
 	}
-	return false
-}
-
-// mayBeIn spares a large result one scan per rule: a search for the field's name
-// is many times faster, and mostly finds nothing.
-func (r *FailureRule) mayBeIn(result []byte) bool {
-	name, _, _ := strings.Cut(r.Field, ".")
-	isPlain := !strings.ContainsFunc(name, func(c rune) bool { return c > unicode.MaxASCII || c != '_' && !unicode.IsLetter(c) })
-	return !isPlain || bytes.Contains(result, []byte(name))
+	if !strings.HasPrefix(start, "{") || len(rules) == 0 {
+		return false
+	}
+	if len(output) > textStartBytes {
+		start = string(event.PayloadOf(output))
+	}
+	gjson.Parse(start).ForEach(func(name, value gjson.Result) bool {
+		for i := range rules {
+			rule := &rules[i]
+			if first, rest, nested := strings.Cut(rule.Field, "."); first == name.Str && first != "" && applies(rule) {
+				found = found || nested && rule.matches(value.Get(rest)) || !nested && rule.matches(value)
+			}
+		}
+		return !found
+	})
+	return found
 }
 
 func (r *FailureRule) matches(value gjson.Result) bool {

@@ -73,6 +73,9 @@ func TestFailureRules(t *testing.T) {
 	} {
 		assert.Equal(t, want, failed(rules, "shell/run", jsontext.Value(output)), output)
 	}
+	long := `{"log":"` + strings.Repeat("x", 2*textStartBytes) + `","ok":false}`
+	assert.True(t, failed(rules, "search", jsontext.Value(long)))
+	assert.True(t, failed(rules, "search", jsontext.Value(strconv.Quote(long))))
 	assert.False(t, failed(rules, "search", jsontext.Value(`"exit 1"`)))
 }
 
