@@ -39,7 +39,7 @@ func TestCallNPlusOneGetsTheVerdictAndTheRunStaysRefused(t *testing.T) {
 
 		r.send(handle, s.stamp(requested("c", "h"))...)
 		_, verdict = handle.Take()
-		assert.Equal(t, "Asked for 3 tool calls, 1 tool call over the limit of 2 tool calls.", verdict.Explanation)
+		assert.Equal(t, "Asked for 3 tool calls, 1 over the limit of 2 tool calls.", verdict.Explanation)
 		assert.Equal(t, true, r.span("budget.exhausted").Attributes().AsRaw()[spanform.KeyBudgetExhausted], "exported before the run ends")
 		assert.Equal(t, int64(1), r.metric("budget_crossings")["tool_calls exhausted"])
 

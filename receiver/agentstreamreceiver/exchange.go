@@ -105,12 +105,17 @@ func (x *exchange) admit() *refusal {
 		x.resumes = x.followed.resumedBy(r, &x.spec)
 	}
 	switch {
-	case x.guess == nil && !hasOurHeader(r.Header), x.resumes != nil, r.Header["Upgrade"] != nil:
+	case x.guess == nil && !hasOurHeader(r.Header), x.resumes != nil, r.Header["Upgrade"] != nil, x.reading.isErrand(x.asked):
 		return nil
 	case err != nil:
 		return &refusal{http.StatusUnauthorized, "unauthorized", err.Error()}
 	case x.spec.labels.RequestedBudget != "" && !x.receiver.pipeline.direct.Load():
 		return unavailable(headerBudget + " cannot be enforced: the agent_run processor must come first in this receiver's traces pipeline")
+	}
+	// A client may send our headers with all that it asks. Other than a POST,
+	// such a request is a run only if it gets a stream.
+	if x.guess == nil && r.Method != http.MethodPost {
+		return nil
 	}
 	x.findEarlierTurn()
 	x.startRun(x.reading.fixed)
@@ -181,6 +186,10 @@ func (x *exchange) respond(response *http.Response) error {
 		x.spec.runID = x.run.turn.Run().ID
 	case x.resumes != nil:
 		x.spec.runID = x.resumes.runID
+	case hasOurHeader(x.request.Header):
+		x.findEarlierTurn()
+		x.startRun(x.reading.fixed)
+		x.spec.runID = x.run.turn.Run().ID
 	default:
 		// The headers cannot wait until the first frame shows whose stream it is.
 		x.findEarlierTurn()
@@ -192,6 +201,12 @@ func (x *exchange) respond(response *http.Response) error {
 	}
 	if !succeeded {
 		x.endUnserved(turn.Ending{State: event.StateFailed, Reason: event.ReasonUpstreamError, ErrorType: "http_" + strconv.Itoa(response.StatusCode)})
+		return nil
+	}
+	if !isStream && x.guess == nil && x.reading.fixed == nil && (isJSON(kind) || response.ContentLength == 0) {
+		// Only our headers made this a run, and its answer is none of our business.
+		x.run.turn.Gap(event.GapUnknownDialect)
+		x.endUnserved(turn.StreamEnded)
 		return nil
 	}
 	x.response = &http.Response{StatusCode: response.StatusCode, Header: response.Header, Body: response.Body}

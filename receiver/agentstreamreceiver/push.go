@@ -229,9 +229,7 @@ func (p *push) Open(d *dialect.Dialect, key string) *turn.Turn {
 	case p.runs > 1 && spec.runID != "":
 		spec.runID, spec.number = fmt.Sprintf("%s.%d", spec.runID, p.runs), 1
 	case spec.number > 1:
-		if earlier := p.receiver.waiting.ByID(spec.tenant, spec.runID, p.receiver.clock.Now()); earlier != nil && earlier.Turn == spec.number-1 {
-			spec.earlier = earlier
-		}
+		spec.earlier = p.receiver.waiting.ByTurn(spec.tenant, spec.runID, spec.number-1, p.receiver.clock.Now())
 	}
 	t := p.receiver.newTurn(p.reading, &spec, p)
 	p.open[t] = struct{}{}
@@ -239,22 +237,14 @@ func (p *push) Open(d *dialect.Dialect, key string) *turn.Turn {
 	return t
 }
 
-// Closed implements stream.Source. A turn that is sent again leaves what a
-// later one saved, and a turn that was cut off may come again in full.
+// Closed implements stream.Source. What a waiting turn left is kept even after
+// the next has come: that one may be sent again, and must then read the same.
 func (p *push) Closed(t *turn.Turn) {
 	delete(p.open, t)
-	run, ending, now := t.Run(), t.Concluded(), p.receiver.clock.Now()
-	saved := p.receiver.waiting.ByID(run.Tenant, run.ID, now)
-	switch {
-	case p.reader.Dialect().Unified, saved != nil && saved.Turn >= run.Turn:
-	case ending.State == event.StateAwaitingInput:
-		p.failure = cmp.Or(p.failure, p.receiver.waiting.Put(waiting.NewEntry(run, t.Save(p.receiver.cfg.Content), now)))
-		p.unsaved = true
-	case saved != nil && !ending.Inferred:
-		// If the commit fails the turn is sent again, and needs the entry.
-		if p.commit(); p.failure == nil {
-			p.receiver.waiting.Forget(run.Tenant, run.ID)
-		}
+	if t.Concluded().State == event.StateAwaitingInput && !p.reader.Dialect().Unified {
+		entry := waiting.NewEntry(t.Run(), t.Save(p.receiver.cfg.Content), p.receiver.clock.Now())
+		entry.OfTurn = true
+		p.failure, p.unsaved = cmp.Or(p.failure, p.receiver.waiting.Put(entry)), true
 	}
 }
 

@@ -2,8 +2,10 @@ package agentstreamreceiver
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -41,14 +43,22 @@ func TestAPushThatIsStillBeingWrittenIsReadAsItComes(t *testing.T) {
 	assert.Equal(t, oneCallStory, story(g.events()))
 }
 
-func TestASecondTurnIsPushedUnderItsNumber(t *testing.T) {
+func TestEveryTurnThatIsPushedAgainHasTheSameEventsInTheSamePlaces(t *testing.T) {
 	run := approvalSample(t)
 	g := startRig(t, nil, rigOptions{})
-	g.push(run.stream1, headerRunID, "r")
-	g.push(run.stream1, headerRunID, "r")
-	g.push(run.stream2, headerRunID, "r", headerTurn, "2")
-	assert.Equal(t, g.ending(t, 1).Seq, g.ending(t, 2).Seq, "a repeat has the same positions")
-	assert.Equal(t, 2, g.ending(t, 3).Turn)
+	pushBoth := func() (lines []string) {
+		before := len(g.events())
+		g.push(run.stream1, headerRunID, "r")
+		g.push(run.stream2, headerRunID, "r", headerTurn, "2")
+		g.push(run.stream2, headerRunID, "r", headerTurn, "2")
+		for _, e := range g.events()[before:] {
+			lines = append(lines, fmt.Sprint(e.Turn, e.Seq, story([]event.Event{e})))
+		}
+		return slices.Compact(slices.Sorted(slices.Values(lines)))
+	}
+	lines := pushBoth()
+	assert.Len(t, lines, int(g.ending(t, 2).Seq))
+	assert.Equal(t, lines, pushBoth())
 	assert.Contains(t, story(g.events()), "tool.finished call_x1 deleteFile succeeded")
 }
 

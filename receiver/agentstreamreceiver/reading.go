@@ -93,6 +93,11 @@ func (r *reading) recognize(request *dialect.Request) (found *dialect.Dialect, o
 	return nil, dialect.Opening{}
 }
 
+// isErrand reports whether some dialect knows the request not to begin a turn.
+func (r *reading) isErrand(request *dialect.Request) bool {
+	return slices.ContainsFunc(r.dialects, func(d *dialect.Dialect) bool { return d.Errand != nil && d.Errand(request) })
+}
+
 // newReader returns a reader for one stream.
 func (r *streamReceiver) newReader(reading *reading, source stream.Source) *stream.Reader {
 	reader := &stream.Reader{

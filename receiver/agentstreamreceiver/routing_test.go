@@ -60,6 +60,19 @@ func TestOtherTrafficPassesUntouchedAndMakesNoRun(t *testing.T) {
 	assert.Empty(t, g.events())
 }
 
+func TestOurHeadersOnAnErrandChangeNothing(t *testing.T) {
+	g := startRig(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"ok":1}`)
+	}, rigOptions{})
+	for _, errand := range [][2]string{{http.MethodGet, "/v1/models"}, {http.MethodPost, "/v1/approvals/1"}, {http.MethodPost, "/other"}} {
+		assert.Empty(t, g.events())
+		response := g.do(errand[0], g.proxyURL+errand[1], strings.NewReader("{}"), headerRunID, "r", headerEvents, "unified")
+		assert.JSONEq(t, `{"ok":1}`, response.text(t))
+	}
+	assert.Equal(t, []string{"run.started", "run.finished interrupted stream_ended"}, story(g.turns(t, 1)), "the last could have been an agent's")
+}
+
 func TestAnUpgradedConnectionPassesBothWays(t *testing.T) {
 	g := startRig(t, func(w http.ResponseWriter, _ *http.Request) {
 		conn, buffered, _ := http.NewResponseController(w).Hijack()

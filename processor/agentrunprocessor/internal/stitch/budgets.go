@@ -248,7 +248,11 @@ func (l *ledger) explain(b *event.Budget) string {
 	sentence := spentPhrases[b.Name] + " " + amount(b.Name, *b.Consumed)
 	switch {
 	case b.Status == event.BudgetExhausted:
-		sentence += ", " + amount(b.Name, *b.Consumed-b.Limit) + " over the limit of " + limit + "."
+		excess := strconv.FormatInt(*b.Consumed-b.Limit, 10)
+		if b.Name == event.BudgetDuration {
+			excess = event.FormatMS(*b.Consumed - b.Limit)
+		}
+		sentence += ", " + excess + " over the limit of " + limit + "."
 	case *b.Consumed == b.Limit:
 		sentence += ", all that the limit allows."
 	case b.Status == event.BudgetApproaching:

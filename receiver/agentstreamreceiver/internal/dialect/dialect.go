@@ -27,6 +27,9 @@ type Dialect struct {
 
 	// Recognize reports whether a request is plainly one to such an agent.
 	Recognize func(*Request) (Opening, bool)
+	// Errand reports whether a request only serves a run, as a decision does, and
+	// is no turn of one even if it has our headers.
+	Errand func(*Request) bool
 	// Detect reports whether a frame shows that the stream is in this dialect.
 	// Frames that no dialect accepts are kept, and decoded once one does.
 	Detect func(*Sight) bool

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -43,6 +44,8 @@ type Entry struct {
 	// request to be sent again. Said is that request's Opening.Said.
 	Ended bool   `json:"ended,omitzero"`
 	Said  string `json:"said,omitzero"`
+	// OfTurn keeps the entry beside those of the run's other turns.
+	OfTurn bool `json:"of_turn,omitzero"`
 	// Keys come from Scope.Keys.
 	Keys []string   `json:"keys,omitzero"`
 	Open turn.Saved `json:"open"`
@@ -61,7 +64,16 @@ func (e *Entry) Run() turn.Run {
 	return turn.Run{Tenant: e.Tenant, ID: e.RunID, Trace: event.Trace{ID: e.TraceID, Parent: e.Parent}, Labels: e.Labels, Turn: e.Turn, Seq: e.Seq}
 }
 
-func (e *Entry) id() string { return digest(e.Tenant, e.RunID) }
+func (e *Entry) id() string {
+	if e.OfTurn {
+		return turnName(e.Tenant, e.RunID, e.Turn)
+	}
+	return digest(e.Tenant, e.RunID)
+}
+
+func turnName(tenant, runID string, turn int) string {
+	return digest("turn", tenant, runID, strconv.Itoa(turn))
+}
 
 // lookups are all the names under which the entry is found.
 func (e *Entry) lookups() []string {
@@ -183,6 +195,15 @@ func (t *Table) prune(now time.Time) {
 // ByID returns a run's entry, or nil.
 func (t *Table) ByID(tenant, runID string, now time.Time) *Entry {
 	return t.ByKeys([]string{digest(tenant, runID)}, now)
+}
+
+// ByTurn returns what the given turn of a run left, or nil.
+func (t *Table) ByTurn(tenant, runID string, turn int, now time.Time) *Entry {
+	entry := t.ByKeys([]string{turnName(tenant, runID, turn), digest(tenant, runID)}, now)
+	if entry == nil || entry.Turn != turn {
+		return nil
+	}
+	return entry
 }
 
 // ByKeys returns the entry that has one of the keys, or nil.

@@ -87,7 +87,7 @@ func (d *decoder) ask(m *message) *turn.Approval {
 	spec := turn.ApprovalSpec{
 		ID: m.DecisionID, Call: d.gatedCall(m), ToolName: m.gatedTool(), Arguments: m.Arguments, Prompt: m.Origin.Reason,
 		Respond: &event.Respond{
-			Method: http.MethodPost, Path: "/v1/approvals/" + url.PathEscape(m.DecisionID),
+			Method: http.MethodPost, Path: approvalsPath + url.PathEscape(m.DecisionID),
 			Approve: `{"approved":true}`, Deny: `{"approved":false}`,
 		},
 	}

@@ -4,11 +4,14 @@ package aura
 
 import (
 	"bytes"
+	"strings"
 
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/openaichat"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/frame"
 )
+
+const approvalsPath = "/v1/approvals/"
 
 // New returns the dialect. It belongs after the one that it refines in a list,
 // since their requests look alike.
@@ -17,6 +20,7 @@ func New() *dialect.Dialect {
 		Name:       "aura",
 		Refines:    openaichat.Name,
 		Recognize:  openaichat.Recognize,
+		Errand:     func(r *dialect.Request) bool { return strings.Contains(r.Path, approvalsPath) },
 		Detect:     detect,
 		Opens:      func(f *frame.Frame) bool { return isEvent(f) || openaichat.IsChunk(f) },
 		NewDecoder: newDecoder,
