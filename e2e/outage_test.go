@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"database/sql"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -48,6 +49,8 @@ func requireWholeTraces(t *testing.T, jaeger *harness.Jaeger, ids ...string) {
 	}
 }
 
+var backendOutage = flag.Duration("outage", 0, "how much longer the tracing backend stays down")
+
 func TestOutageOfTheTracingBackend(t *testing.T) {
 	t.Parallel()
 	jaeger := harness.StartJaeger(t)
@@ -62,6 +65,11 @@ func TestOutageOfTheTracingBackend(t *testing.T) {
 		end()
 		server.Restart()
 	}
+
+	for begin := time.Now(); time.Since(begin) < *backendOutage; time.Sleep(20 * time.Second) {
+		ids = append(ids, sendBothWays(t, server, fmt.Sprint("later", len(ids), "-"))...)
+	}
+	requireWholeRuns(t, server.Records, ids...)
 
 	jaeger.Restart()
 	requireWholeTraces(t, jaeger, ids...)

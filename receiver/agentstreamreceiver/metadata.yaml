@@ -7,7 +7,7 @@ status:
   disable_codecov_badge: true
   class: receiver
   stability:
-    beta: [traces, logs]
+    alpha: [traces, logs]
 
 attributes:
   gap:
