@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 )
 
 const (
@@ -86,14 +85,16 @@ func readCapture() {
 			output := bufio.NewScanner(must(cmd.StdoutPipe()))
 			output.Buffer(nil, 1<<24)
 			check(cmd.Start())
-			lines := 0
+			// The peak in the exit status would include this process's, from before the exec.
+			running, lines, peak := &process{cmd: cmd}, 0, 0.0
 			for output.Scan() {
-				lines++
+				if lines++; lines%(wantLines/20) == wantLines/40 {
+					peak = running.kibibytes("VmHWM")
+				}
 			}
 			check(cmd.Wait())
 			expect("lines of output", lines, wantLines)
-			usage, _ := cmd.ProcessState.SysUsage().(*syscall.Rusage)
-			return []float64{captureBytes / (1 << 20) / (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), float64(usage.Maxrss) / 1024}
+			return []float64{captureBytes / (1 << 20) / (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), peak / 1024}
 		}}
 	}
 	lines := jsonLines(s)

@@ -49,10 +49,12 @@ func serveBareProxy(addr, upstream string) {
 func serve(flags ...string) func(upstream string) *process {
 	return func(upstream string) *process {
 		p := newProcess()
-		return p.start(*runstitch, append([]string{
-			"serve", "--upstream", "http://" + upstream, "--listen", p.addr, "--ui", p.status, "--push", freeAddr(), "--data", p.dir,
-		}, flags...)...)
+		return p.start(*runstitch, append(p.serveArgs(upstream), flags...)...)
 	}
+}
+
+func (p *process) serveArgs(upstream string) []string {
+	return []string{"serve", "--upstream", "http://" + upstream, "--listen", p.addr, "--ui", p.status, "--push", freeAddr(), "--data", p.dir}
 }
 
 // awaitRecords waits until so many runs are stored as completed, and checks the

@@ -3,11 +3,13 @@ package main
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"flag"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -43,7 +45,11 @@ func soak() {
 	defer func() { check(stopAgent()) }()
 	push := freeAddr()
 	fresh := serve()(addr).goroutines()
-	p := serve("--push", push)(addr)
+	p := newProcess()
+	// Finished runs are remembered up to a size. A small one is soon reached, and
+	// any growth after that is a leak.
+	config := must(exec.CommandContext(context.Background(), *runstitch, append(p.serveArgs(addr), "--push", push, "--print-config")...).Output())
+	p.start(*runstitch, "serve", "--config", p.config(string(config)), "--config", "yaml:processors::agent_run::limits::remembered_mib: 2")
 
 	const pace, conversations, reports = 20 * time.Millisecond, 500, 10
 	runs := int(*soakTime / pace)
