@@ -101,6 +101,19 @@ const (
 	ReasonAgentLimit  Reason = "agent_limit"
 )
 
+var usualReasons = map[State]Reason{
+	StateAwaitingInput:   ReasonQuestion,
+	StateCompleted:       ReasonFinished,
+	StateFailed:          ReasonAgentError,
+	StateCancelled:       ReasonAborted,
+	StateInterrupted:     ReasonStreamEnded,
+	StateBudgetExhausted: ReasonAgentLimit,
+}
+
+// UsualReason is the reason of an ending that names none. It is empty for a
+// state that is no ending.
+func (s State) UsualReason() Reason { return usualReasons[s] }
+
 // Outcome is what became of a call.
 type Outcome string
 

@@ -114,7 +114,7 @@ func (g *Engine) endingOf(t *trace, s *slot) *event.Event {
 			}
 		}
 	}
-	if e.Reason = cmp.Or(e.Reason, usualReasons[e.State]); e.State == event.StateAwaitingInput {
+	if e.Reason = cmp.Or(e.Reason, e.State.UsualReason()); e.State == event.StateAwaitingInput {
 		e.Type = event.TypeRunWaiting
 	}
 	if e.State.IsError() {

@@ -73,29 +73,20 @@ func (g *Engine) reopenTurn(r *run, t *turnRow, when instant) {
 
 func (r *run) turnSpan(t *turnRow) [8]byte { return ids.TurnSpan(r.tenant, r.id, t.key) }
 
-var usualReasons = map[event.State]event.Reason{
-	event.StateAwaitingInput:   event.ReasonQuestion,
-	event.StateCompleted:       event.ReasonFinished,
-	event.StateFailed:          event.ReasonAgentError,
-	event.StateCancelled:       event.ReasonAborted,
-	event.StateInterrupted:     event.ReasonStreamEnded,
-	event.StateBudgetExhausted: event.ReasonAgentLimit,
-}
-
 // endingOf completes what a sender wrote.
 func (r *run) endingOf(e *event.Event) ending {
 	state, reason := cmp.Or(e.State, event.StateCompleted), e.Reason
 	if e.Type == event.TypeRunWaiting {
 		state = event.StateAwaitingInput
 	}
-	if usualReasons[state] == "" {
+	if state.UsualReason() == "" {
 		state = event.StateInterrupted
 	}
 	if reason == "" && state == event.StateAwaitingInput && r.approvals > 0 {
 		reason = event.ReasonApproval
 	}
 	return ending{
-		state: state, reason: cmp.Or(reason, usualReasons[state]), evidence: e.Evidence,
+		state: state, reason: cmp.Or(reason, state.UsualReason()), evidence: e.Evidence,
 		errorType: e.ErrorType, errorText: e.Error, time: at(e.Time), closeOut: e.CloseOut,
 	}
 }

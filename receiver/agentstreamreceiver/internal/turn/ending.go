@@ -107,17 +107,9 @@ func (t *Turn) outcomeAtEnd(c *Call) event.Outcome {
 	return event.OutcomeUnknown
 }
 
-var usualReasons = map[event.State]event.Reason{
-	event.StateCompleted:       event.ReasonFinished,
-	event.StateFailed:          event.ReasonAgentError,
-	event.StateCancelled:       event.ReasonAborted,
-	event.StateInterrupted:     event.ReasonStreamEnded,
-	event.StateBudgetExhausted: event.ReasonAgentLimit,
-}
-
 func (t *Turn) emitEnding() {
 	end := t.ending
-	kind, evidence, reason := event.TypeRunFinished, event.EvidenceObserved, usualReasons[end.State]
+	kind, evidence, reason := event.TypeRunFinished, event.EvidenceObserved, end.State.UsualReason()
 	if end.State == event.StateAwaitingInput {
 		kind, reason = event.TypeRunWaiting, t.waitingFor()
 	}
