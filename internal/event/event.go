@@ -188,7 +188,19 @@ type Content struct {
 	Steps []string `json:"steps,omitzero"`
 }
 
+// Size is the length of all its texts.
+func (c *Content) Size() int {
+	size := len(c.Arguments) + len(c.Result) + len(c.Error) + len(c.Text)
+	for _, step := range c.Steps {
+		size += len(step)
+	}
+	return size
+}
+
 // EndsTurn reports whether this is the last event of its turn.
 func (e *Event) EndsTurn() bool {
 	return e.Type == TypeRunFinished || e.Type == TypeRunWaiting
 }
+
+// Failed reports whether what the event finishes went wrong.
+func (e *Event) Failed() bool { return e.State.IsError() || e.Outcome == OutcomeFailed }

@@ -53,12 +53,33 @@ func Spans(traces ptrace.Traces, policy content.Policy) iter.Seq2[Key, *Span] {
 					if read.Foreign = name != spanform.RunScope; read.Foreign {
 						read.restrict(span, policy)
 					}
-					if !yield(Key{Tenant: event.Name(read.Tenant), ID: event.Name(read.RunID)}, &read) {
+					if !yield(read.Key(), &read) {
 						return
 					}
 				}
 			}
 		}
+	}
+}
+
+// Key names the span's run.
+func (s *Span) Key() Key { return Key{Tenant: event.Name(s.Tenant), ID: event.Name(s.RunID)} }
+
+// Take makes s what Spans would yield for a span that the processor has not
+// written yet.
+func (s *Span) Take(finished *spanform.Finished) {
+	s.ID, s.TraceID, s.Totals, s.Notes = binary.BigEndian.Uint64(finished.ID[:]), finished.Trace.ID, finished.Totals, s.Notes[:0]
+	s.Event = *finished.Event
+	s.mark()
+	if finished.Notes != nil {
+		s.takeNotes(finished.Notes)
+	}
+}
+
+func (s *Span) takeNotes(notes iter.Seq[*event.Event]) {
+	for e := range notes {
+		s.Notes = append(s.Notes, Fact{Event: *e})
+		s.Notes[len(s.Notes)-1].mark()
 	}
 }
 
@@ -88,9 +109,11 @@ func (s *Span) from(span ptrace.Span) bool {
 
 func (f *Fact) read(attrs pcommon.Map, at pcommon.Timestamp) bool {
 	ok := spanform.ReadEvent(attrs, at, &f.Event)
-	f.IsCloseOut, f.IsUntimed, f.SawStart = f.CloseOut, f.Untimed, f.StartSeen
+	f.mark()
 	return ok
 }
+
+func (f *Fact) mark() { f.IsCloseOut, f.IsUntimed, f.SawStart = f.CloseOut, f.Untimed, f.StartSeen }
 
 // restrict treats another producer's span as the receiver treats a stream.
 func (s *Span) restrict(span ptrace.Span, policy content.Policy) {

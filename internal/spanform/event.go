@@ -1,6 +1,7 @@
 package spanform
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -140,6 +141,20 @@ func ReadEvent(attrs pcommon.Map, at pcommon.Timestamp, e *event.Event) bool {
 	default:
 	}
 	return e.Type != "" && e.RunID != ""
+}
+
+// AppendScope adds a place for the spans of an agent, which may have no name.
+func AppendScope(traces ptrace.Traces, agent, scope string) ptrace.SpanSlice {
+	resource := traces.ResourceSpans().AppendEmpty()
+	NameService(resource.Resource(), agent)
+	spans := resource.ScopeSpans().AppendEmpty()
+	spans.Scope().SetName(scope)
+	return spans.Spans()
+}
+
+// NameService makes an agent, or with no name Runstitch, the service of a resource.
+func NameService(resource pcommon.Resource, agent string) {
+	resource.Attributes().PutStr("service.name", cmp.Or(agent, "runstitch"))
 }
 
 // PutEventSpan makes span the instant span of a raw event.

@@ -63,7 +63,7 @@ func TestEveryTotalSurvivesItsAttributes(t *testing.T) {
 	fill(reflect.ValueOf(&want).Elem(), "")
 	want.Budgets[0].Name, want.Budgets[0].Limit, want.Budgets[0].Status = event.BudgetRetries, 0, event.BudgetExhausted
 	attrs := pcommon.NewMap()
-	PutTotals(attrs, &want)
+	putTotals(attrs, &want)
 	assert.Equal(t, want, ReadTotals(attrs))
 	assert.Subset(t, attrs.AsRaw(), map[string]any{KeyBudgetExhausted: true, "runstitch.budget.retries.limit": int64(0)})
 }

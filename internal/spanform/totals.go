@@ -56,15 +56,14 @@ var totalsTable = newTable(
 	text("runstitch.run.merged_into", func(t *Totals) *string { return &t.MergedInto }),
 )
 
-// PutTotals writes a run's account.
-func PutTotals(attrs pcommon.Map, t *Totals) {
+func putTotals(attrs pcommon.Map, t *Totals) {
 	totalsTable.put(attrs, t)
 	for i := range t.Budgets {
 		putBudget(attrs, &t.Budgets[i])
 	}
 }
 
-// ReadTotals reads what PutTotals wrote.
+// ReadTotals reads what an Account wrote.
 func ReadTotals(attrs pcommon.Map) Totals {
 	var t Totals
 	totalsTable.read(attrs, &t)

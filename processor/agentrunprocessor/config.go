@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 
 	"github.com/runstitch/runstitch/internal/access"
+	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/stitch"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/vocabulary"
 )
 
@@ -53,6 +54,17 @@ func createDefaultConfig() component.Config {
 		Wait:         2 * time.Second,
 		Limits:       LimitsConfig{OpenRuns: 100_000, WaitingRuns: 100_000, ItemsPerRun: 100_000, RememberedMiB: 24, OutboxMiB: 64},
 	}
+}
+
+const mib = 1 << 20
+
+func (c *Config) engineSettings() (stitch.Settings, error) {
+	budgets, err := c.Budgets.build()
+	return stitch.Settings{
+		Budgets: budgets, IdleTimeout: c.IdleTimeout, AbandonAfter: c.AbandonAfter, Wait: c.Wait,
+		MaxOpenRuns: c.Limits.OpenRuns, MaxWaitingRuns: c.Limits.WaitingRuns,
+		MaxRunItems: c.Limits.ItemsPerRun, MaxRememberedBytes: c.Limits.RememberedMiB * mib,
+	}, err
 }
 
 // Validate implements the Collector's config validation.

@@ -57,11 +57,11 @@ type runProcessor struct {
 }
 
 func newProcessor(settings processor.Settings, config *Config, next consumer.Traces, running *instances) (*runProcessor, error) {
-	budgets, err := config.Budgets.build()
+	engine, err := config.engineSettings()
 	if err != nil {
 		return nil, err
 	}
-	p := &runProcessor{settings: settings, config: config, next: next, instances: running, mayStop: budgets.MayStop()}
+	p := &runProcessor{settings: settings, config: config, next: next, instances: running, mayStop: engine.Budgets.MayStop()}
 	// Whatever goes wrong here goes wrong for every run, so each message shows once a minute.
 	p.logger = settings.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
 		return zapcore.NewSamplerWithOptions(core, time.Minute, 1, 0)
@@ -74,16 +74,11 @@ func newProcessor(settings processor.Settings, config *Config, next consumer.Tra
 		return nil, err
 	}
 	p.surveys.New = func() any { return &survey{reader: vocabularies.NewReader()} }
-	const mib = 1 << 20
 	p.outbox = outbox.New(outbox.Settings{
 		Next: next, MaxBytes: config.Limits.OutboxMiB * mib, Lock: &p.mu, Logger: p.logger, Report: p.report, Strip: vocabularies.Strip,
 	})
-	p.engine = stitch.New(stitch.Settings{
-		Budgets: budgets, IdleTimeout: config.IdleTimeout, AbandonAfter: config.AbandonAfter, Wait: config.Wait,
-		MaxOpenRuns: config.Limits.OpenRuns, MaxWaitingRuns: config.Limits.WaitingRuns,
-		MaxRunItems: config.Limits.ItemsPerRun, MaxRememberedBytes: config.Limits.RememberedMiB * mib,
-		Logger: p.logger, ApprovalWaited: p.recordApprovalWait,
-	}, p.outbox)
+	engine.Logger, engine.ApprovalWaited = p.logger, p.recordApprovalWait
+	p.engine = stitch.New(engine, p.outbox)
 	return p, nil
 }
 

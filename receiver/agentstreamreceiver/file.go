@@ -16,7 +16,6 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/go-json-experiment/json/jsontext"
 	"go.opentelemetry.io/collector/component/componentstatus"
-	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/receiver"
 	"go.uber.org/zap"
@@ -41,22 +40,41 @@ type ReadHooks struct {
 	Unmapped func(kind string)
 }
 
-// ReadFiles reads cfg.File.Include in order and hands the events to next. It
-// returns when next has them all. The error names each file that could not be
-// read; the others are read all the same.
-func ReadFiles(ctx context.Context, set receiver.Settings, cfg *Config, next consumer.Traces, hooks ReadHooks) error {
+// EventConsumer takes the events of saved files as they are, and not as spans.
+type EventConsumer interface {
+	// Event may change e, which is valid only during the call.
+	Event(e *event.Event)
+	// Flush is called before more input is read, and at the end of each file. With
+	// drained, that read may have to wait. An error ends the file.
+	Flush(ctx context.Context, drained bool) error
+}
+
+// ReadFiles reads cfg.File.Include in order and hands the events to next. The
+// error names each file that could not be read; the others are read all the same.
+func ReadFiles(ctx context.Context, set receiver.Settings, cfg *Config, next EventConsumer, hooks ReadHooks) error {
 	r, err := newReceiver(set, cfg)
 	if err != nil {
 		return err
 	}
 	defer r.cancel()
 	defer r.pipeline.cancel()
-	r.pipeline.traces = next
-	return r.readFiles(ctx, hooks)
+	return r.readFiles(ctx, next, hooks)
+}
+
+// asSpans is the EventConsumer of a receiver in a pipeline.
+type asSpans struct{ batch }
+
+func (s *asSpans) Event(e *event.Event) { s.append(e) }
+
+func (s *asSpans) Flush(ctx context.Context, drained bool) error {
+	if drained || s.count >= maxBatchEvents {
+		return s.sendPatiently(ctx)
+	}
+	return nil
 }
 
 func (r *streamReceiver) readConfiguredFiles() {
-	err := r.readFiles(r.ctx, ReadHooks{Warning: func(message string) {
+	err := r.readFiles(r.ctx, &asSpans{batch{pipeline: r.pipeline}}, ReadHooks{Warning: func(message string) {
 		r.reporter.sampled.Warn("A file was read with a warning", zap.String("warning", message))
 	}})
 	if err != nil && r.ctx.Err() == nil {
@@ -70,7 +88,7 @@ type fileReader struct {
 	receiver *streamReceiver
 	reading  *reading
 	hooks    ReadHooks
-	batch    batch
+	next     EventConsumer
 	// waiting is apart from the receiver's: a file never continues a live run.
 	waiting     *waiting.Table
 	read, total int64
@@ -86,13 +104,13 @@ type fileReader struct {
 	last *waiting.Entry
 }
 
-func (r *streamReceiver) readFiles(ctx context.Context, hooks ReadHooks) error {
+func (r *streamReceiver) readFiles(ctx context.Context, next EventConsumer, hooks ReadHooks) error {
 	reading, err := newReading(event.SourceFile, fileRoute, &r.cfg.File.Reading)
 	if err != nil {
 		return fmt.Errorf("the dialect's %w", err)
 	}
 	f := &fileReader{
-		receiver: r, reading: reading, hooks: hooks, batch: batch{pipeline: r.pipeline},
+		receiver: r, reading: reading, hooks: hooks, next: next,
 		waiting: waiting.NewTable(r.cfg.MaxWaitingRuns), hinted: map[string]bool{},
 	}
 	files, errs := listFiles(r.cfg.File.Include)
@@ -144,10 +162,8 @@ func (f *fileReader) readFile(ctx context.Context, file savedFile) error {
 		reader: reader,
 		frame:  func(fr *frame.Frame) { reader.Frame(fr, now) },
 		next: func(drained bool, read func()) error {
-			if drained || f.batch.count >= maxBatchEvents {
-				if err := f.batch.sendPatiently(ctx); err != nil {
-					return err
-				}
+			if err := f.next.Flush(ctx, drained); err != nil {
+				return err
 			}
 			read()
 			return ctx.Err()
@@ -164,7 +180,7 @@ func (f *fileReader) readFile(ctx context.Context, file savedFile) error {
 		return ctx.Err()
 	}
 	reader.End(err == nil, turn.StreamEnded, now)
-	return cmp.Or(f.batch.sendPatiently(ctx), err)
+	return cmp.Or(f.next.Flush(ctx, true), err)
 }
 
 // findEarlierTurn goes by the keys in the file's request, or with no request by
@@ -240,7 +256,10 @@ func (f *fileReader) Unreadable(line int, _ event.Gap, cause error) {
 }
 
 // Event implements turn.Sink.
-func (f *fileReader) Event(e *event.Event) { f.batch.add(e) }
+func (f *fileReader) Event(e *event.Event) {
+	f.receiver.pipeline.admit(e)
+	f.next.Event(e)
+}
 
 // Hint implements turn.Sink.
 func (f *fileReader) Hint(text string) {

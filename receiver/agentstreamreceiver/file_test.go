@@ -1,6 +1,7 @@
 package agentstreamreceiver
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -23,13 +24,18 @@ func writeFiles(t *testing.T, files map[string]string) {
 }
 
 func readSaved(t *testing.T, include ...string) (events []event.Event, warnings []string, err error) {
-	cfg, sink := NewDefaultConfig(), &tap{}
+	cfg, sink := NewDefaultConfig(), &eventList{}
 	cfg.File.Include = include
 	err = ReadFiles(t.Context(), receivertest.NewNopSettings(metadata.Type), cfg, sink, ReadHooks{
 		Warning: func(message string) { warnings = append(warnings, message) },
 	})
-	return sink.events(), warnings, err
+	return *sink, warnings, err
 }
+
+type eventList []event.Event
+
+func (l *eventList) Event(e *event.Event)            { *l = append(*l, *e) }
+func (*eventList) Flush(context.Context, bool) error { return nil }
 
 func TestAStreamAsPeopleSaveItReadsLikeACleanOne(t *testing.T) {
 	powerShell, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(oneCall, "\n", "\r\n"))

@@ -1,7 +1,6 @@
 package agentstreamreceiver
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +27,6 @@ const (
 	logInterval     = 100 * time.Millisecond
 	probeTimeout    = time.Second
 	stopTimeout     = 10 * time.Second
-	defaultService  = "runstitch"
 	obsFormat       = "agent_stream"
 )
 
@@ -153,6 +151,14 @@ func (p *pipeline) sendQueuedSpans() {
 	}
 }
 
+// admit is the first thing that happens to an event that leaves its stream, and
+// so the place where the content policy is applied.
+func (p *pipeline) admit(e *event.Event) {
+	p.policy.Apply(&e.Content)
+	e.Respond = nil
+	p.log(e)
+}
+
 // log queues an event, to which the content policy was applied.
 func (p *pipeline) log(e *event.Event) {
 	if p.logs == nil {
@@ -180,7 +186,7 @@ func (p *pipeline) sendQueuedLogs() {
 	}
 	logs := plog.NewLogs()
 	resource := logs.ResourceLogs().AppendEmpty()
-	resource.Resource().Attributes().PutStr("service.name", defaultService)
+	spanform.NameService(resource.Resource(), "")
 	scope := resource.ScopeLogs().AppendEmpty()
 	scope.Scope().SetName(spanform.EventScope)
 	scope.LogRecords().EnsureCapacity(len(events))
@@ -208,37 +214,35 @@ func wake(c chan<- struct{}) {
 	}
 }
 
-// batch gathers one stream's events for the next delivery. It is the only way
-// into the pipeline, and so the place where the content policy is applied.
+// batch gathers one stream's events for the next delivery.
 type batch struct {
 	pipeline *pipeline
 	// agent is the name of the service that the next events belong to.
-	agent   string
-	traces  ptrace.Traces
-	spans   ptrace.SpanSlice
-	service string
-	count   int
+	agent  string
+	traces ptrace.Traces
+	spans  ptrace.SpanSlice
+	count  int
 }
 
 func (b *batch) add(e *event.Event) {
-	b.pipeline.policy.Apply(&e.Content)
-	e.Respond = nil
-	b.pipeline.log(e)
+	b.pipeline.admit(e)
+	b.append(e)
+}
+
+// append takes an event that was admitted.
+func (b *batch) append(e *event.Event) {
 	if b.pipeline.traces == nil {
 		return
 	}
-	if e.Source != "" {
+	if b.count == 0 {
+		b.traces = ptrace.NewTraces()
+	}
+	renamed := e.Source != "" && e.Agent != b.agent
+	if renamed {
 		b.agent = e.Agent
 	}
-	if b.count == 0 {
-		b.traces, b.service = ptrace.NewTraces(), ""
-	}
-	if service := cmp.Or(b.agent, defaultService); service != b.service {
-		resource := b.traces.ResourceSpans().AppendEmpty()
-		resource.Resource().Attributes().PutStr("service.name", service)
-		scope := resource.ScopeSpans().AppendEmpty()
-		scope.Scope().SetName(spanform.EventScope)
-		b.spans, b.service = scope.Spans(), service
+	if renamed || b.count == 0 {
+		b.spans = spanform.AppendScope(b.traces, b.agent, spanform.EventScope)
 	}
 	spanform.PutEventSpan(b.spans.AppendEmpty(), e)
 	b.count++

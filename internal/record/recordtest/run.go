@@ -104,7 +104,7 @@ func (r *Run) End(state event.State, reason event.Reason) *Run {
 	}
 	span := r.Finish(e)
 	r.Totals.Spans, r.Totals.ToolCalls = int64(len(r.Spans)), new(r.calls)
-	spanform.PutTotals(span.Attributes(), &r.Totals)
+	spanform.Account{Totals: &r.Totals}.Put(span)
 	for i := range r.notes {
 		note := span.Events().AppendEmpty()
 		note.SetName(string(r.notes[i].Type))

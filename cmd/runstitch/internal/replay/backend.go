@@ -18,7 +18,14 @@ import (
 type backend struct {
 	exporter    exporter.Traces
 	withContent bool
+
+	// These are the next batch.
+	traces  ptrace.Traces
+	byAgent map[string]ptrace.SpanSlice
+	bytes   int
 }
+
+const batchBytes = 256 << 10
 
 func startBackend(ctx context.Context, options Options) (*backend, error) {
 	if options.Export == nil {
@@ -50,15 +57,31 @@ func startBackend(ctx context.Context, options Options) (*backend, error) {
 	return &backend{exporter: sender, withContent: options.ExportContent}, nil
 }
 
-func (b *backend) send(ctx context.Context, traces ptrace.Traces) error {
+func (b *backend) add(agent string, span spanform.Finished) {
 	if b == nil {
+		return
+	}
+	if b.bytes == 0 {
+		b.traces, b.byAgent = ptrace.NewTraces(), map[string]ptrace.SpanSlice{}
+	}
+	spans, ok := b.byAgent[agent]
+	if !ok {
+		spans = spanform.AppendScope(b.traces, agent, spanform.RunScope)
+		b.byAgent[agent] = spans
+	}
+	b.bytes += span.Put(spans.AppendEmpty())
+}
+
+func (b *backend) full() bool { return b != nil && b.bytes >= batchBytes }
+
+func (b *backend) send(ctx context.Context) error {
+	if b == nil || b.bytes == 0 {
 		return nil
 	}
-	sent := ptrace.NewTraces()
-	if traces.CopyTo(sent); !b.withContent {
-		removeContent(sent)
+	if b.bytes = 0; !b.withContent {
+		removeContent(b.traces)
 	}
-	if err := b.exporter.ConsumeTraces(ctx, sent); err != nil {
+	if err := b.exporter.ConsumeTraces(ctx, b.traces); err != nil {
 		return fmt.Errorf("--export: the backend did not take the traces: %w", err)
 	}
 	return nil

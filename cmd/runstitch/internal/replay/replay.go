@@ -1,17 +1,14 @@
 // Package replay runs saved streams through the real receiver and processor, in
-// process and with no storage, and hands out their records.
+// one goroutine and with no storage, and hands out their records.
 package replay
 
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
-	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/pdata/pcommon"
-	"go.opentelemetry.io/collector/processor"
 	"go.opentelemetry.io/collector/receiver"
 	metricnoop "go.opentelemetry.io/otel/metric/noop"
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
@@ -20,6 +17,8 @@ import (
 	"github.com/runstitch/runstitch/cmd/runstitch/internal/collector"
 	"github.com/runstitch/runstitch/internal/budget"
 	"github.com/runstitch/runstitch/internal/content"
+	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/spanform"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver"
 )
@@ -56,33 +55,53 @@ func Read(ctx context.Context, options Options, use func(Run) error) error {
 	}
 	defer backend.shutdown(ctx)
 
-	reading, abort := context.WithCancel(ctx)
+	ctx, abort := context.WithCancel(ctx)
 	defer abort()
-	spans := newHandover()
-	stitcher, err := startProcessor(ctx, options.Build, processorConfig, spans)
-	if err != nil {
+	r := &replay{runs: newRuns(use), backend: backend, abort: abort}
+	if r.stitcher, err = agentrunprocessor.NewReplay(processorConfig, r.finished); err != nil {
 		return err
 	}
-	var readErr error
-	go func() {
-		settings := receiver.Settings{ID: component.NewID(agentstreamreceiver.NewFactory().Type()), TelemetrySettings: silence(), BuildInfo: options.Build}
-		readErr = agentstreamreceiver.ReadFiles(reading, settings, receiverConfig, stitcher, options.Hooks)
-		spans.closeAfter(reading, func() { readErr = errors.Join(readErr, stitcher.Shutdown(ctx)) })
-	}()
-	runs := newRuns(use)
-	for traces := range spans.batches {
-		// An error does not wait for the reader, which may be blocked on standard input.
-		if err := backend.send(ctx, traces); err != nil {
-			return err
-		}
-		if err := runs.add(traces); err != nil {
-			return err
-		}
+	settings := receiver.Settings{ID: component.NewID(agentstreamreceiver.NewFactory().Type()), TelemetrySettings: silence(), BuildInfo: options.Build}
+	readErr := agentstreamreceiver.ReadFiles(ctx, settings, receiverConfig, r, options.Hooks)
+	r.stitcher.Finish()
+	if r.Flush(ctx, true) != nil {
+		return r.err
 	}
-	return errors.Join(readErr, runs.finish())
+	return errors.Join(readErr, r.runs.finish())
 }
 
-func (o Options) configs() (*agentstreamreceiver.Config, component.Config, error) {
+// replay passes events to the processor, and its spans to the records and the backend.
+type replay struct {
+	stitcher *agentrunprocessor.Replay
+	runs     *runs
+	backend  *backend
+	// err is the first failure, after which nothing more is handed out.
+	err   error
+	abort context.CancelFunc
+}
+
+// Event implements agentstreamreceiver.EventConsumer.
+func (r *replay) Event(e *event.Event) { r.stitcher.Apply(e) }
+
+// Flush implements agentstreamreceiver.EventConsumer.
+func (r *replay) Flush(ctx context.Context, drained bool) error {
+	if r.err == nil && (drained || r.backend.full()) {
+		r.err = r.backend.send(ctx)
+	}
+	if r.err != nil {
+		r.abort()
+	}
+	return r.err
+}
+
+func (r *replay) finished(agent string, span spanform.Finished) {
+	if r.err == nil {
+		r.backend.add(agent, span)
+		r.err = r.runs.add(&span)
+	}
+}
+
+func (o Options) configs() (*agentstreamreceiver.Config, *agentrunprocessor.Config, error) {
 	file := map[string]any{"include": o.Files, "dialect": o.Dialect, "agent": o.Agent}
 	if o.GatedTools != nil {
 		file["gated_tools"] = o.GatedTools
@@ -102,7 +121,10 @@ func (o Options) configs() (*agentstreamreceiver.Config, component.Config, error
 		"idle_timeout": "8760h",
 		"limits":       map[string]any{"remembered_mib": 1},
 	})
-	return receiverConfig.(*agentstreamreceiver.Config), processorConfig, err
+	if err != nil {
+		return nil, nil, err
+	}
+	return receiverConfig.(*agentstreamreceiver.Config), processorConfig.(*agentrunprocessor.Config), nil
 }
 
 // configure reads and checks a component's keys as the Collector would.
@@ -112,19 +134,6 @@ func configure(factory component.Factory, keys map[string]any) (component.Config
 		return nil, err
 	}
 	return config, confmap.Validate(config)
-}
-
-func startProcessor(ctx context.Context, build component.BuildInfo, config component.Config, next consumer.Traces) (processor.Traces, error) {
-	factory := agentrunprocessor.NewFactory()
-	settings := processor.Settings{ID: component.NewID(factory.Type()), TelemetrySettings: silence(), BuildInfo: build}
-	stitcher, err := factory.CreateTraces(ctx, settings, config, next)
-	if err == nil {
-		err = stitcher.Start(ctx, bareHost{})
-	}
-	if err != nil {
-		return nil, fmt.Errorf("start the processor: %w", err)
-	}
-	return stitcher, nil
 }
 
 // silence turns a component's own telemetry off. What a reader needs to know is

@@ -5,12 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"go.opentelemetry.io/collector/pdata/ptrace"
-
 	"github.com/runstitch/runstitch/cmd/runstitch/internal/terminal"
-	"github.com/runstitch/runstitch/internal/content"
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/record"
+	"github.com/runstitch/runstitch/internal/spanform"
 )
 
 // maxContentBytes bounds what one run's record quotes, and so its memory.
@@ -28,6 +26,8 @@ type runs struct {
 	use  func(Run) error
 	open map[record.Key]*openRun
 	seen int
+	// span is reused, since it is large.
+	span record.Span
 }
 
 type openRun struct {
@@ -41,27 +41,27 @@ func newRuns(use func(Run) error) *runs {
 	return &runs{use: use, open: map[record.Key]*openRun{}}
 }
 
-func (r *runs) add(traces ptrace.Traces) error {
-	for key, span := range record.Spans(traces, content.PolicyRedacted) {
-		run := r.open[key]
-		if run == nil {
-			r.seen++
-			run = &openRun{builder: record.NewBuilder(key), place: r.seen}
-			run.builder.MaxContentBytes = maxContentBytes
-			r.open[key] = run
-		}
-		run.builder.Add(span)
-		if span.Type == event.TypeBudgetExhausted && span.Budget != nil {
-			run.overruns = append(run.overruns, span.Event)
-		}
-		if run.builder.Complete() {
-			delete(r.open, key)
-			if err := r.handOut(run); err != nil {
-				return err
-			}
-		}
+func (r *runs) add(finished *spanform.Finished) error {
+	span := &r.span
+	span.Take(finished)
+	key := span.Key()
+	run := r.open[key]
+	if run == nil {
+		r.seen++
+		run = &openRun{builder: record.NewBuilder(key), place: r.seen}
+		run.builder.MaxContentBytes = maxContentBytes
+		r.open[key] = run
 	}
-	return nil
+	run.builder.Add(span)
+	if span.Type == event.TypeBudgetExhausted && span.Budget != nil {
+		run.overruns = append(run.overruns, span.Event)
+	}
+	// The processor's spans come in order, so only an ending can complete a record.
+	if !span.EndsTurn() || !run.builder.Complete() {
+		return nil
+	}
+	delete(r.open, key)
+	return r.handOut(run)
 }
 
 // finish hands out the runs that have no ending, in the order of their files.

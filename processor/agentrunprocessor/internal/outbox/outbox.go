@@ -63,6 +63,7 @@ type Outbox struct {
 	// before ready may be sent.
 	batches       []*batch
 	sealed, ready int
+	filling       *batch
 	next          uint64
 	bytes, spans  int
 	rejected      int64
@@ -108,9 +109,9 @@ func (o *Outbox) Load(saved statestore.Series) {
 	o.sealed, o.ready = len(o.batches), len(o.batches)
 }
 
-// Add returns a new span, of about the given encoded size, for the caller to
-// fill in before it lets go of the lock.
-func (o *Outbox) Add(origin *Origin, size int) ptrace.Span {
+// Add returns a new span. Before it lets go of the lock, the caller fills it in
+// and tells Grow about its encoded size.
+func (o *Outbox) Add(origin *Origin) ptrace.Span {
 	b := o.batchFor(origin.foreign())
 	spans, ok := b.places[origin]
 	if !ok {
@@ -119,14 +120,13 @@ func (o *Outbox) Add(origin *Origin, size int) ptrace.Span {
 	}
 	b.spans++
 	o.spans++
-	b.bytes += size
-	o.bytes += size
+	o.filling = b
 	return spans.AppendEmpty()
 }
 
-// Grow adds to the size of the newest batch.
+// Grow adds to the size of the newest span.
 func (o *Outbox) Grow(size int) {
-	o.batches[len(o.batches)-1].bytes += size
+	o.filling.bytes += size
 	o.bytes += size
 }
 

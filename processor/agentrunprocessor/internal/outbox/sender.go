@@ -170,7 +170,7 @@ func (o *Outbox) remove(b *batch, err error) {
 	if err != nil {
 		o.rejected += int64(b.spans)
 	}
-	o.batches[0], o.batches = nil, o.batches[1:]
+	o.filling, o.batches[0], o.batches = nil, nil, o.batches[1:]
 	o.sealed, o.ready, o.bytes, o.spans = o.sealed-1, o.ready-1, o.bytes-b.bytes, o.spans-b.spans
 	close(o.progress)
 	o.progress = make(chan struct{})

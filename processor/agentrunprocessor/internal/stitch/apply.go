@@ -10,6 +10,7 @@ import (
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/ids"
+	"github.com/runstitch/runstitch/internal/spanform"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/outbox"
 )
 
@@ -236,7 +237,7 @@ func (g *Engine) applyUsage(r *run, t *turnRow, e *event.Event, model string) {
 	// A step that was cut off may end again in a longer copy of the stream.
 	localID := strconv.Itoa(t.key) + "/" + strconv.FormatInt(e.ModelStep.Number, 10) + "/" + strconv.FormatInt(e.Seq, 10) + strconv.FormatBool(e.CloseOut)
 	e.Model = model
-	g.exportOperation(&r.ledger, e, "chat", model, r.spanID("chat", localID), r.parentSpan(g.taskOf(r, t, e), t))
+	g.export(&r.ledger, spanform.Finished{Event: e, ID: r.spanID("chat", localID), Parent: r.parentSpan(g.taskOf(r, t, e), t)})
 }
 
 // reckonTokens brings the account up to date after a change to the usage of t,

@@ -255,7 +255,8 @@ func (g *Engine) release(t *trace, held heldSpan) {
 }
 
 func (g *Engine) send(held heldSpan) ptrace.Span {
-	span := g.outbox.Add(held.origin, spanBytes+(&ptrace.ProtoMarshaler{}).SpanSize(held.span))
+	span := g.outbox.Add(held.origin)
+	g.outbox.Grow(spanform.SpanBytes + (&ptrace.ProtoMarshaler{}).SpanSize(held.span))
 	held.span.MoveTo(span)
 	return span
 }
@@ -306,6 +307,7 @@ func (g *Engine) mark(t *trace, n *nodeRow, span ptrace.Span) {
 	if sent.entry {
 		// The span has its own times.
 		e.StartedAt, e.DurationMS = time.Time{}, nil
+		const entryAttributes = 6
 		span.Attributes().EnsureCapacity(span.Attributes().Len() + entryAttributes)
 	}
 	spanform.AddEvent(span.Attributes(), e)

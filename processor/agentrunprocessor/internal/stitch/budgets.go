@@ -9,6 +9,7 @@ import (
 	"github.com/runstitch/runstitch/internal/budget"
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/ids"
+	"github.com/runstitch/runstitch/internal/spanform"
 )
 
 // Budgets are the operator's limits.
@@ -193,7 +194,7 @@ func (g *Engine) checkBudgets(l *ledger, where place, untimed bool, notify func(
 			Evidence: event.EvidenceObserved, Budget: new(g.standing(l, name, limit)), Spend: event.Spend{Closing: where.closing},
 			Labels: event.Labels{Source: l.labels.Source, Route: l.labels.Route, Agent: l.labels.Agent, Trigger: l.labels.Trigger},
 		}
-		g.export(l, e, string(kind), l.spanID(ids.Kind(kind), string(name)+strconv.FormatInt(limit, 10)), where.parent)
+		g.export(l, spanform.Finished{Event: e, ID: l.spanID(ids.Kind(kind), string(name)+strconv.FormatInt(limit, 10)), Parent: where.parent})
 		notify(e)
 	}
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/runstitch/runstitch/internal/control"
 	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/spanform"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/outbox"
 )
 
@@ -44,6 +45,9 @@ type Settings struct {
 	Logger *zap.Logger
 	// ApprovalWaited is told how long each decided approval took.
 	ApprovalWaited func(event.Decision, time.Duration)
+	// Divert, if set, takes the spans in place of the outbox. The Engine must
+	// then get only events, with no origin and no handle.
+	Divert func(agent string, span spanform.Finished)
 }
 
 // Engine holds every run that is open, waiting or remembered.

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strconv"
 
-	"go.opentelemetry.io/collector/pdata/ptrace"
-
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/ids"
 )
@@ -266,7 +264,7 @@ func (g *Engine) eventOf(r *run, it *itemRow, t *turnRow, when instant) *event.E
 }
 
 // noteOpenItems shows on a waiting turn's span what goes on in a later turn.
-func (g *Engine) noteOpenItems(r *run, t *turnRow, span ptrace.Span, when instant) {
+func (g *Engine) noteOpenItems(r *run, t *turnRow, when instant, yield func(*event.Event) bool) {
 	open := r.inClosingOrder()
 	for _, it := range open[:min(len(open), maxNotes)] {
 		e := g.eventOf(r, it, t, when)
@@ -280,7 +278,9 @@ func (g *Engine) noteOpenItems(r *run, t *turnRow, span ptrace.Span, when instan
 		case kindCheck:
 			continue
 		}
-		g.addNote(span, e)
+		if !yield(e) {
+			return
+		}
 	}
 }
 

@@ -34,7 +34,7 @@ func (o *origins) of(resource pcommon.Resource) *outbox.Origin {
 
 func (c *codec) origin(origin **outbox.Origin) {
 	var encoded []byte
-	if !c.reading {
+	if !c.reading && *origin != nil {
 		encoded = (*origin).Encode()
 	}
 	if c.bytes(&encoded); c.reading {

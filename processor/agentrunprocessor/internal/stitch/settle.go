@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"encoding/binary"
 	"encoding/hex"
+	"iter"
 	"slices"
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
-	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/spanform"
@@ -77,9 +77,8 @@ func (g *Engine) merge(s *slot, into string) {
 	}
 	e := g.blank(event.TypeRunFinished, cmp.Or(s.last, g.now))
 	e.Source, e.Turn = event.SourceOTLP, 1
-	if span, ok := g.export(&s.ledger, e, "run.merged", s.spanID("merged", ""), s.anchor); ok {
-		spanform.PutTotals(span.Attributes(), &spanform.Totals{Spans: s.spans, MergedInto: into})
-	}
+	account := spanform.Account{Totals: &spanform.Totals{MergedInto: into}}
+	g.export(&s.ledger, spanform.Finished{Event: e, ID: s.spanID("merged", ""), Parent: s.anchor, Restated: true, Account: account})
 }
 
 // sign sums up all that an ending states, and is never 0.
@@ -141,26 +140,22 @@ func (g *Engine) publish(t *trace, s *slot, root *heldSpan) {
 		s.addGap(event.GapRunTooLarge)
 	}
 	e := g.endingOf(t, s)
-	var span ptrace.Span
-	if root != nil {
-		s.spans++
-		span, e.RunID, e.Tenant = g.send(*root), s.id, s.tenant
-		span.Attributes().EnsureCapacity(span.Attributes().Len() + endingAttributes)
-		spanform.AddEvent(span.Attributes(), e)
-	} else {
-		parent := cmp.Or(s.root, t.lineageOf(s.members[0], 0).top.value.parent)
-		span, _ = g.exportRestated(&s.ledger, e, s.spanID("ending", strconv.FormatInt(s.spans, 10)), parent)
-	}
-	totals := g.totals(&s.ledger, e, s.doubts)
-	totals.Withdrawn, totals.Placed = s.withdrawn, placed
-	spanform.PutTotals(span.Attributes(), &totals)
 	if !s.hasEnded() {
 		tally(g.stats.Runs, e.State)
 	}
-	for _, n := range restated {
-		g.addNote(span, g.entryOf(n, &n.value.final))
+	account := spanform.Account{Totals: g.totals(&s.ledger, e, s.doubts), Notes: g.notesOf(s, restated)}
+	account.Totals.Withdrawn, account.Totals.Placed = s.withdrawn, placed
+	if root != nil {
+		s.spans++
+		span := g.send(*root)
+		e.RunID, e.Tenant, account.Totals.Spans = s.id, s.tenant, s.spans
+		span.Attributes().EnsureCapacity(span.Attributes().Len() + spanform.EndingAttributes)
+		spanform.AddEvent(span.Attributes(), e)
+		g.outbox.Grow(account.Put(span))
+	} else {
+		id, parent := s.spanID("ending", strconv.FormatInt(s.spans, 10)), cmp.Or(s.root, t.lineageOf(s.members[0], 0).top.value.parent)
+		g.export(&s.ledger, spanform.Finished{Event: e, ID: id, Parent: parent, Restated: true, Account: account})
 	}
-	g.noteRetries(s, span)
 	for _, n := range s.members {
 		if v := &n.value; v.Kind == vocabulary.KindTool && v.final.entry && !v.tallied {
 			t.nodes.change(n).tallied = true
@@ -169,14 +164,25 @@ func (g *Engine) publish(t *trace, s *slot, root *heldSpan) {
 	}
 }
 
-func (g *Engine) noteRetries(s *slot, span ptrace.Span) {
-	noted := 0
-	for _, n := range s.members {
-		if v := &n.value; v.final.entry && v.retry && noted < maxNotes {
-			noted++
-			e := g.blank(event.TypeRetry, v.start)
-			e.Evidence, e.CallID, e.ToolName, e.TaskID = event.EvidenceInferred, v.final.id, v.Name, v.final.task
-			g.addNote(span, e)
+// notesOf yields the entries that are restated, and the run's retries. It uses
+// the scratch event.
+func (g *Engine) notesOf(s *slot, restated []*nodeRow) iter.Seq[*event.Event] {
+	return func(yield func(*event.Event) bool) {
+		for _, n := range restated {
+			if !yield(g.entryOf(n, &n.value.final)) {
+				return
+			}
+		}
+		noted := 0
+		for _, n := range s.members {
+			if v := &n.value; v.final.entry && v.retry && noted < maxNotes {
+				noted++
+				e := g.blank(event.TypeRetry, v.start)
+				e.Evidence, e.CallID, e.ToolName, e.TaskID = event.EvidenceInferred, v.final.id, v.Name, v.final.task
+				if !yield(e) {
+					return
+				}
+			}
 		}
 	}
 }

@@ -22,10 +22,9 @@ type doubt struct {
 	calls *outcomes
 }
 
-// totals is the run's account at an ending, whose span has been counted.
-func (g *Engine) totals(l *ledger, ending *event.Event, doubts []doubt) spanform.Totals {
-	t := spanform.Totals{
-		Spans:       l.spans,
+// totals is the run's account at an ending.
+func (g *Engine) totals(l *ledger, ending *event.Event, doubts []doubt) *spanform.Totals {
+	t := &spanform.Totals{
 		DurationMS:  l.consumed(event.BudgetDuration).pointer(),
 		InputTokens: l.tokens.input.pointer(), OutputTokens: l.tokens.output.pointer(), ContextTokens: l.context.pointer(),
 		TokensPartial: l.partial && l.tokens.total().known,

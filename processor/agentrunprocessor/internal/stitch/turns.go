@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"time"
 
-	"go.opentelemetry.io/collector/pdata/ptrace"
-
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/ids"
 	"github.com/runstitch/runstitch/internal/spanform"
@@ -157,36 +155,34 @@ func (g *Engine) exportEnding(r *run, t *turnRow, end ending) {
 	if len(r.turns.rows) < r.lastTurn && !slices.Contains(e.Gaps, event.GapEarlierTurn) {
 		e.Gaps = append(e.Gaps, event.GapEarlierTurn)
 	}
-	if span, ok := g.exportTurn(r, t, e); ok {
-		totals := g.totals(&r.ledger, e, r.doubtedTasks())
-		spanform.PutTotals(span.Attributes(), &totals)
+	span := r.endingSpan(t, e)
+	span.Totals = g.totals(&r.ledger, e, r.doubtedTasks())
+	span.Notes = func(yield func(*event.Event) bool) {
 		for _, note := range r.notes.rows {
-			g.addNote(span, &note.value)
+			if !yield(&note.value) {
+				return
+			}
 		}
 		if kind == event.TypeRunWaiting {
-			g.noteOpenItems(r, t, span, end.time)
+			g.noteOpenItems(r, t, end.time, yield)
 		}
 	}
+	turn.exported = g.export(&r.ledger, span) || turn.exported
 	r.notes = table[int, event.Event]{}
 	if t.key == r.lastTurn {
 		r.reviseAt = 0
 	}
 }
 
-func (g *Engine) exportTurn(r *run, t *turnRow, e *event.Event) (span ptrace.Span, ok bool) {
-	root := ids.TurnSpan(r.tenant, r.id, 1)
-	if t.value.exported {
+func (r *run) endingSpan(t *turnRow, e *event.Event) spanform.Finished {
+	switch {
+	case t.value.exported:
 		localID := strconv.Itoa(t.key) + string(e.State) + strconv.FormatInt(r.spans, 10)
-		return g.exportRestated(&r.ledger, e, r.spanID("ending", localID), r.turnSpan(t))
+		return spanform.Finished{Event: e, ID: r.spanID("ending", localID), Parent: r.turnSpan(t), Restated: true}
+	case t.key == 1:
+		return spanform.Finished{Event: e, ID: r.turnSpan(t), Parent: r.trace.Parent}
 	}
-	if t.key == 1 {
-		root = r.trace.Parent
-	}
-	span, t.value.exported = g.exportOperation(&r.ledger, e, "invoke_agent", r.labels.Agent, r.turnSpan(t), root)
-	if t.value.exported && r.labels.Source == event.SourceProxy {
-		span.SetKind(ptrace.SpanKindClient)
-	}
-	return span, t.value.exported
+	return spanform.Finished{Event: e, ID: r.turnSpan(t), Parent: ids.TurnSpan(r.tenant, r.id, 1)}
 }
 
 // reviseSoon waits a moment, since what comes late seldom comes alone.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/ids"
+	"github.com/runstitch/runstitch/internal/spanform"
 )
 
 // orPosition names a thing that its sender gave no id.
@@ -199,20 +200,17 @@ func (g *Engine) finishItem(r *run, t *turnRow, it *itemRow, e *event.Event) {
 			r.items.change(approval).moot = true
 		}
 		tally(g.stats.Calls, e.Outcome)
-		g.exportOperation(&r.ledger, e, "execute_tool", e.ToolName, id, parent)
 	case kindTask:
 		v.done = e.State == event.StateCompleted
 		r.doubt(it)
-		g.export(&r.ledger, e, spanName("task", cmp.Or(e.TaskName, e.TaskID)), id, parent)
 	case kindApproval:
 		tally(g.stats.Approvals, e.Decision)
 		if e.DurationMS != nil && slices.Contains(event.Decisions, e.Decision) {
 			g.settings.ApprovalWaited(e.Decision, time.Duration(*e.DurationMS)*time.Millisecond)
 		}
-		g.export(&r.ledger, e, spanName("approval", e.ToolName), id, parent)
 	case kindCheck:
-		g.export(&r.ledger, e, "check", id, parent)
 	}
+	g.export(&r.ledger, spanform.Finished{Event: e, ID: id, Parent: parent})
 }
 
 func (r *run) setCallOutcome(it *itemRow, outcome event.Outcome) {
