@@ -118,7 +118,7 @@ func (v *View) listFlights(ctx context.Context, flights map[record.Key]*sighting
 			return nil, err
 		}
 		for i, key := range keys {
-			if head := &flights[key].head; !stored[key].Deleted && head.Ahead(stored[key].Row) {
+			if head := &flights[key].head; stored[key].Behind(head) {
 				*group[i].Row = head.Row(key, stored[key].Row)
 				found = append(found, group[i])
 			}
@@ -130,7 +130,11 @@ func (v *View) listFlights(ctx context.Context, flights map[record.Key]*sighting
 // Delete removes runs from the store and from this collector's view. The store's
 // tombstones hide them in the views of others.
 func (v *View) Delete(ctx context.Context, keys []record.Key) error {
-	if err := v.store.Delete(ctx, keys); err != nil {
+	inFlight, err := v.inFlight(ctx, keys)
+	if err != nil {
+		return err
+	}
+	if err := v.store.Delete(ctx, keys, inFlight); err != nil {
 		return err
 	}
 	for _, key := range keys {
@@ -142,4 +146,22 @@ func (v *View) Delete(ctx context.Context, keys []record.Key) error {
 		s.mu.Unlock()
 	}
 	return nil
+}
+
+// inFlight marks those of the runs that have a turn under way on any collector.
+func (v *View) inFlight(ctx context.Context, keys []record.Key) (map[record.Key]bool, error) {
+	flights, err := v.sightings(ctx, "", "")
+	if err != nil {
+		return nil, err
+	}
+	sighted := slices.DeleteFunc(slices.Clone(keys), func(key record.Key) bool { return flights[key] == nil })
+	stored, err := v.store.Lookup(ctx, sighted, func(key record.Key) record.Time { return flights[key].head.StartedAt })
+	if err != nil {
+		return nil, err
+	}
+	inFlight := make(map[record.Key]bool, len(sighted))
+	for _, key := range sighted {
+		inFlight[key] = stored[key].Behind(&flights[key].head)
+	}
+	return inFlight, nil
 }

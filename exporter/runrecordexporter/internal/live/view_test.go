@@ -129,6 +129,28 @@ func TestAWaitingRunThatGoesOnIsRunningAgain(t *testing.T) {
 	assert.Empty(t, listed(t, v, record.Query{States: []event.State{event.StateAwaitingInput}}))
 }
 
+func TestATurnInFlightStaysDeletedWhateverItsIDHeldBefore(t *testing.T) {
+	for name, deletedBefore := range map[string]bool{"an ended run": false, "a deleted run": true} {
+		t.Run(name, func(t *testing.T) {
+			db := storetest.SQLite(t)
+			v, run := newView(t, db), recordtest.NewRun("", "r", recordtest.Epoch)
+			storetest.Write(t, v.store, run.Complete().Spans...)
+			db.Clock.Advance(time.Minute)
+			if run.NextTurn(); deletedBefore {
+				require.NoError(t, v.Delete(t.Context(), []record.Key{run.Key}))
+				run = recordtest.NewRun("", "r", db.Clock.Now().Add(time.Second))
+			}
+			v.Add(run.Logs(started))
+			require.Equal(t, []string{"r running"}, listed(t, v, record.Query{}))
+			require.NoError(t, v.Delete(t.Context(), []record.Key{run.Key}))
+
+			run.Now, run.Spans = db.Clock.Now().Add(time.Hour), nil
+			storetest.Write(t, v.store, run.Call("late", event.OutcomeSucceeded).Complete().Spans...)
+			assert.Empty(t, listed(t, v, record.Query{}))
+		})
+	}
+}
+
 func TestAShortRunIsNeverReadOrWritten(t *testing.T) {
 	db := storetest.SQLite(t)
 	v, run := newView(t, db), recordtest.NewRun("", "r", recordtest.Epoch)

@@ -49,6 +49,9 @@ type Stored struct {
 	Deleted bool
 }
 
+// Behind reports whether a turn in flight is newer than what is stored.
+func (s Stored) Behind(live *record.Live) bool { return !s.Deleted && live.Ahead(s.Row) }
+
 // Lookup says, for each run and the start of its turn in flight, what is stored.
 func (s *Store) Lookup(ctx context.Context, keys []record.Key, started func(record.Key) record.Time) (map[record.Key]Stored, error) {
 	runs, err := loadRuns(s.read(ctx), keys)

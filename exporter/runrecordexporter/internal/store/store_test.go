@@ -206,7 +206,7 @@ func TestADeletedRunLeavesNothingAndStaysDeleted(t *testing.T) {
 		over, waiting := recordtest.Eventful("", "over", epoch), recordtest.Eventful("", "waiting", epoch)
 		write(t, s, slices.Concat(over.Spans, waiting.Spans[:3])...)
 		db.Clock.Advance(time.Hour)
-		require.NoError(t, s.Delete(t.Context(), []record.Key{over.Key, waiting.Key, over.Key}))
+		require.NoError(t, s.Delete(t.Context(), []record.Key{over.Key, waiting.Key, over.Key}, nil))
 
 		waiting.Now = db.Clock.Now().Add(time.Minute)
 		write(t, s, over.Spans...)
@@ -215,8 +215,9 @@ func TestADeletedRunLeavesNothingAndStaysDeleted(t *testing.T) {
 			_, err := s.Get(t.Context(), key, nil)
 			assert.ErrorIs(t, err, record.ErrNotFound)
 		}
-		assert.Zero(t, count(t, db, "runstitch_chunks")+count(t, db, "runstitch_terms"))
-		assert.Empty(t, totals(t, s, record.TotalsQuery{}).Tools)
+		for _, table := range []string{"runstitch_chunks", "runstitch_terms", "runstitch_state_totals", "runstitch_tool_totals"} {
+			assert.Zero(t, count(t, db, table), table)
+		}
 
 		write(t, s, recordtest.NewRun("", "over", db.Clock.Now()).Complete().Spans...)
 		assert.Empty(t, requireState(t, s, event.StateCompleted).Tools, "a new run may have the id of one that was over")
@@ -250,6 +251,20 @@ func TestRetentionRemovesOnlyRunsThatEndedLongAgo(t *testing.T) {
 		assert.ElementsMatch(t, []string{"long", "waiting"}, idsOf(list(t, s, record.Query{})))
 		assert.Equal(t, []int{2, 2}, []int{count(t, db, "runstitch_runs"), count(t, db, "runstitch_chunks")})
 		assert.Equal(t, int64(2), totals(t, s, record.TotalsQuery{}).Runs)
+		assert.Zero(t, count(t, db, "runstitch_tool_totals WHERE name = 'old'"))
+	})
+}
+
+func TestDeletingARunKeepsTheTotalsOfOthers(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, db *storetest.Database) {
+		s := db.Open(t)
+		gone, kept := recordtest.NewRun("a", "gone", epoch), recordtest.NewRun("a", "kept", epoch)
+		write(t, s, kept.Call("search", event.OutcomeDenied).Complete().Spans...)
+		want := totals(t, s, record.TotalsQuery{Tenant: "a"})
+		require.Len(t, want.Tools, 1)
+		write(t, s, gone.Call("search", event.OutcomeFailed).Complete().Spans...)
+		require.NoError(t, s.Delete(t.Context(), []record.Key{gone.Key}, nil))
+		assert.Equal(t, want, totals(t, s, record.TotalsQuery{Tenant: "a"}))
 	})
 }
 

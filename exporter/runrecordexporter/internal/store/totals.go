@@ -24,6 +24,8 @@ const (
 	dailyChart = 400 * 24
 )
 
+const isCell = `(scope = ? AND grain = ? AND bucket = ? AND name = ?)`
+
 var (
 	addStateTotals = newBulk(`INSERT INTO runstitch_state_totals AS t VALUES`, `(?, ?, ?, ?, ?)`, `, `,
 		`ON CONFLICT (scope, grain, bucket, name) DO UPDATE SET runs = t.runs + excluded.runs`)
@@ -32,6 +34,9 @@ var (
 		failed = t.failed + excluded.failed, returned = t.returned + excluded.returned, denied = t.denied + excluded.denied,
 		not_run = t.not_run + excluded.not_run, unknown = t.unknown + excluded.unknown,
 		timed = t.timed + excluded.timed, duration_ms = t.duration_ms + excluded.duration_ms`)
+
+	dropEmptyStateTotals = newBulk(`DELETE FROM runstitch_state_totals WHERE runs = 0 AND (`, isCell, ` OR `, `)`)
+	dropEmptyToolTotals  = newBulk(`DELETE FROM runstitch_tool_totals WHERE succeeded + failed + returned + denied + not_run + unknown + timed = 0 AND (`, isCell, ` OR `, `)`)
 )
 
 type counters [toolCounters]int64
@@ -76,7 +81,8 @@ func (c *indexChange) count(h *head, started record.Time, sign int64) {
 	}
 }
 
-// rows spreads the tally over all grains and scopes, as parameters in key order.
+// rows spreads the tally over all grains and scopes, as parameters in key order:
+// each cell that changes, and the first width of its counters.
 func (t *tally) rows(width int) (args []any) {
 	var spread tally
 	for at, amounts := range *t {

@@ -16,20 +16,19 @@ const (
 	tombstoneLife = 8 * 24 * time.Hour
 )
 
-// Delete removes runs. Spans of theirs that come later are dropped.
-func (s *Store) Delete(ctx context.Context, keys []record.Key) error {
+// Delete removes runs. Spans of theirs that come later are dropped. inFlight marks
+// those that have a turn under way, which the store may not have heard of.
+func (s *Store) Delete(ctx context.Context, keys []record.Key, inFlight map[record.Key]bool) error {
 	for group := range slices.Chunk(keys, runsPerStep) {
 		err := s.change(ctx, group, true, func(c *change) error {
 			for _, r := range c.runs {
-				if r.stage == stageDeleted {
-					continue
+				switch {
+				case inFlight[r.key], r.stage == stageUnderway, r.stage == stageOpen:
+					c.bury(r, math.MaxInt64)
+				case r.stage == stageOver:
+					// What happens later under its id is a new run.
+					c.bury(r, c.now)
 				}
-				// Once a run is over, what happens later under its id is a new run.
-				until := record.Time(math.MaxInt64)
-				if r.stage == stageOver {
-					until = c.now
-				}
-				c.bury(r, until)
 			}
 			return nil
 		})

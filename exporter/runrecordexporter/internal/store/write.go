@@ -103,6 +103,11 @@ func (s *Store) change(ctx context.Context, keys []record.Key, create bool, deci
 func (c *change) save(r *run) { c.saved = append(c.saved, r.values()...) }
 
 func (c *change) flush() error {
+	// Empty totals would keep the names of removed runs' tools, and pile up in spite of retention.
+	var stateCells, toolCells []any
+	if len(c.cleared) > 0 {
+		stateCells, toolCells = c.index.states.rows(0), c.index.tools.rows(0)
+	}
 	for _, step := range []struct {
 		statement *bulk
 		args      []any
@@ -117,6 +122,8 @@ func (c *change) flush() error {
 		// Every writer wants these rows, so they are locked last, and in order.
 		{addStateTotals, c.index.states.rows(1)},
 		{addToolTotals, c.index.tools.rows(toolCounters)},
+		{dropEmptyStateTotals, stateCells},
+		{dropEmptyToolTotals, toolCells},
 	} {
 		if err := c.execBulk(step.statement, step.args); err != nil {
 			return err
