@@ -141,6 +141,12 @@ type deletion struct {
 }
 
 func (a *api) deleteRun(w http.ResponseWriter, r *http.Request, values url.Values) error {
+	// Ignoring a misspelt tenant could delete another run of this id.
+	for name := range values {
+		if name != "tenant" {
+			return fmt.Errorf("%w: unknown parameter %q; there is only tenant", record.ErrBadQuery, name)
+		}
+	}
 	found, err := a.find(r, values)
 	if err != nil {
 		return err
@@ -155,7 +161,7 @@ func (a *api) deleteConversation(w http.ResponseWriter, r *http.Request, values 
 	}
 	values.Del("tenant")
 	if query.Conversation == "" || len(values) > 1 {
-		return fmt.Errorf("%w: a deletion takes a conversation, and besides only a tenant", record.ErrBadQuery)
+		return fmt.Errorf("%w: this deletion takes a conversation, and no other filter but tenant", record.ErrBadQuery)
 	}
 	var keys []record.Key
 	for query.Limit = record.MaxLimit; ; {

@@ -109,6 +109,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		{http.MethodDelete, "/api/v1/runs", http.StatusBadRequest, "takes a conversation"},
 		{http.MethodDelete, "/api/v1/runs?conversation=", http.StatusBadRequest, "takes a conversation"},
 		{http.MethodDelete, "/api/v1/runs?conversation=chat_1&state=failed", http.StatusBadRequest, "takes a conversation"},
+		{http.MethodDelete, "/api/v1/runs/waiting?tennant=other", http.StatusBadRequest, `unknown parameter "tennant"`},
 		{http.MethodPost, "/api/v1/runs", http.StatusMethodNotAllowed, "DELETE, GET"},
 		{http.MethodGet, "/api/v2/runs", http.StatusNotFound, "no such endpoint"},
 	} {

@@ -74,6 +74,7 @@ paths:
         - $ref: "#/components/parameters/tenant"
       responses:
         "200": {$ref: "#/components/responses/Deleted"}
+        "400": {$ref: "#/components/responses/BadQuery"}
         "404": {$ref: "#/components/responses/NotFound"}
         "409": {$ref: "#/components/responses/Ambiguous"}
   /api/v1/runs/{id}/markdown:
