@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -41,8 +42,8 @@ var groups = []struct {
 
 // list takes the API's filters. Only quiet differs: it is false unless given,
 // and "all" lifts it.
-func (s site) list(r *http.Request) (page, error) {
-	values, filters := r.URL.Query(), r.URL.Query()
+func (s site) list(r *http.Request, values url.Values) (page, error) {
+	filters := maps.Clone(values)
 	switch values.Get("quiet") {
 	case "":
 		filters.Set("quiet", "false")

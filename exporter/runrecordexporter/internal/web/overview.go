@@ -57,8 +57,7 @@ type toolRow struct {
 	Width string
 }
 
-func (s site) overview(r *http.Request) (page, error) {
-	values := r.URL.Query()
+func (s site) overview(r *http.Request, values url.Values) (page, error) {
 	body := overviewPage{Values: values, Period: cmp.Or(values.Get("from"), defaultPeriod), Periods: []link{
 		{"24 hours", defaultPeriod}, {"7 days", "7d"}, {"30 days", "30d"}, {"All time", wholePeriod},
 	}}

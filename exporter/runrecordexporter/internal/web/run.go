@@ -42,8 +42,7 @@ type runPage struct {
 	EntryPager pager
 }
 
-func (s site) run(r *http.Request) (page, error) {
-	values := r.URL.Query()
+func (s site) run(r *http.Request, values url.Values) (page, error) {
 	run, err := s.reader.Get(r.Context(), record.Key{Tenant: values.Get("tenant"), ID: r.PathValue("id")})
 	if err != nil {
 		return page{}, err

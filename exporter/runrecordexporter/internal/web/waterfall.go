@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"strconv"
 	"time"
 
 	"github.com/runstitch/runstitch/internal/event"
@@ -88,12 +89,20 @@ func roundSpan(ms int64) int64 {
 func (a axis) draw(steps []outline.Step) waterfall {
 	drawn := waterfall{Timed: a.start.Known(), Ticks: []string{"0"}}
 	for part := range int64(axisParts) {
-		drawn.Ticks = append(drawn.Ticks, event.FormatMS((part+1)*a.spanMS/axisParts))
+		drawn.Ticks = append(drawn.Ticks, tickLabel((part+1)*a.spanMS/axisParts))
 	}
 	for _, step := range steps {
 		drawn.Rows = append(drawn.Rows, a.row(step))
 	}
 	return drawn
+}
+
+// tickLabel is exact where FormatMS would round to a tenth of a second.
+func tickLabel(ms int64) string {
+	if ms%100 != 0 {
+		return strconv.FormatInt(ms, 10) + " ms"
+	}
+	return event.FormatMS(ms)
 }
 
 func (a axis) row(step outline.Step) waterfallRow {

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"embed"
 	"errors"
+	"fmt"
 	"html/template"
 	"maps"
 	"net/http"
@@ -14,6 +15,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/runstitch/runstitch/internal/record"
 )
@@ -32,22 +35,25 @@ var templates = sync.OnceValue(func() *template.Template {
 type site struct {
 	reader   record.Reader
 	traceURL string
+	logger   *zap.Logger
 	now      func() time.Time
 }
 
 // New returns the pages. They show what reader gives for the request's context.
 // If traceURL is set, its {trace_id} makes the link from a run to its trace.
-func New(reader record.Reader, traceURL string) http.Handler {
-	return site{reader: reader, traceURL: traceURL, now: time.Now}.handler()
+func New(reader record.Reader, traceURL string, logger *zap.Logger) http.Handler {
+	return site{reader: reader, traceURL: traceURL, logger: logger, now: time.Now}.handler()
 }
 
 func (s site) handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", pageFunc(s.list))
-	mux.Handle("GET /runs/{id...}", pageFunc(s.run))
-	mux.Handle("GET /overview", pageFunc(s.overview))
+	mux.Handle("GET /{$}", s.show(s.list))
+	mux.HandleFunc("GET /runs", redirectToList)
+	mux.HandleFunc("GET /runs/{$}", redirectToList)
+	mux.Handle("GET /runs/{id...}", s.show(s.run))
+	mux.Handle("GET /overview", s.show(s.overview))
 	mux.Handle("GET /static/{file}", http.FileServerFS(files))
-	mux.Handle("GET /", pageFunc(func(*http.Request) (page, error) { return page{}, errNoPage }))
+	mux.Handle("GET /", s.show(func(*http.Request, url.Values) (page, error) { return page{}, errNoPage }))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", contentSecurityPolicy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -70,15 +76,34 @@ type page struct {
 	Scope string
 }
 
-type pageFunc func(*http.Request) (page, error)
+// redirectToList does without http.Redirect, which would make the link absolute.
+func redirectToList(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Location", rootOf(r)+strings.TrimSuffix("?"+r.URL.RawQuery, "?"))
+	w.WriteHeader(http.StatusFound)
+}
 
-func (f pageFunc) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	shown, err := f(r)
-	status := http.StatusOK
-	if err != nil {
-		shown, status = problemPage(err)
-	}
-	shown.Root, shown.Scope = rootOf(r), query(url.Values{"tenant": {r.URL.Query().Get("tenant")}})
+func (s site) show(build func(*http.Request, url.Values) (page, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		shown, status := page{}, http.StatusOK
+		// URL.Query would drop a damaged filter, and so show more than was asked for.
+		values, err := url.ParseQuery(r.URL.RawQuery)
+		if err != nil {
+			err = fmt.Errorf("%w: %w", record.ErrBadQuery, err)
+		} else {
+			shown, err = build(r, values)
+		}
+		if err != nil {
+			shown, status = problemPage(err)
+		}
+		if status == http.StatusServiceUnavailable && r.Context().Err() == nil {
+			s.logger.Warn("Could not read the records for a page", zap.Error(err))
+		}
+		shown.Root, shown.Scope = rootOf(r), query(url.Values{"tenant": {values.Get("tenant")}})
+		render(w, shown, status)
+	})
+}
+
+func render(w http.ResponseWriter, shown page, status int) {
 	var html bytes.Buffer
 	if err := templates().ExecuteTemplate(&html, shown.Template, shown); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -105,7 +130,7 @@ func problemPage(err error) (shown page, status int) {
 		return shown, http.StatusBadRequest
 	}
 	// The store's own message may name hosts and paths.
-	shown.Title, shown.Body, shown.Live = "The records cannot be read now", "The store did not answer. This page will try again by itself.", true
+	shown.Title, shown.Body, shown.Live = "The records cannot be read now", "The store did not answer; the collector's log has the cause. This page will try again by itself.", true
 	return shown, http.StatusServiceUnavailable
 }
 

@@ -19,6 +19,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/record"
@@ -31,6 +33,8 @@ type shelf struct {
 	runs   []*record.Record
 	totals record.Totals
 	err    error
+	// logged is what the newest request logged.
+	logged *observer.ObservedLogs
 }
 
 func (s *shelf) List(_ context.Context, q record.Query) (*record.Page, error) {
@@ -64,7 +68,9 @@ func (s *shelf) Totals(context.Context, record.TotalsQuery) (*record.Totals, err
 
 func (s *shelf) get(path string) *httptest.ResponseRecorder {
 	response := httptest.NewRecorder()
-	pages := site{reader: s, traceURL: "http://jaeger.test/trace/{trace_id}", now: func() time.Time { return now }}
+	core, logged := observer.New(zap.WarnLevel)
+	s.logged = logged
+	pages := site{reader: s, traceURL: "http://jaeger.test/trace/{trace_id}", logger: zap.New(core), now: func() time.Time { return now }}
 	pages.handler().ServeHTTP(response, httptest.NewRequest(http.MethodGet, path, nil))
 	return response
 }
@@ -172,6 +178,18 @@ func TestLinksStayUnderAPathPrefix(t *testing.T) {
 	}
 }
 
+func TestAnAddressWithNoRunIDLeadsToTheList(t *testing.T) {
+	for path, want := range map[string]string{"/runs": "./", "/runs/": "../", "/runs?state=failed": "./?state=failed"} {
+		response := (&shelf{}).get(path)
+		assert.Equal(t, []any{http.StatusFound, want}, []any{response.Code, response.Header().Get("Location")}, path)
+	}
+}
+
+func TestTheAxisOfAShortRunIsLabelledExactly(t *testing.T) {
+	assert.Equal(t, []string{"0", "45 ms", "90 ms", "135 ms", "180 ms"}, axis{spanMS: roundSpan(143)}.draw(nil).Ticks)
+	assert.Equal(t, []string{"0", "1.5 s", "3 s", "4.5 s", "6 s"}, axis{spanMS: roundSpan(5300)}.draw(nil).Ticks)
+}
+
 func TestWhatAnAgentWroteStaysText(t *testing.T) {
 	const hostile = `"\"><img src=x onerror=alert(1)>\u202e\u001b[2J"`
 	run := parse(t, strings.ReplaceAll(`{"id": "r", "agent": H, "model": H, "conversation_id": H, "state": "running", "summary": H, "warnings": [H], "gaps": [H],
@@ -247,9 +265,12 @@ func TestProblemsGetAPageAndAStatus(t *testing.T) {
 	bad := store.get("/?state=done")
 	assert.Equal(t, http.StatusBadRequest, bad.Code)
 	assert.Contains(t, bad.Body.String(), "state must be one of")
+	assert.Equal(t, http.StatusBadRequest, store.get("/?conversation=100%").Code, "a damaged filter is not dropped")
+	assert.Empty(t, store.logged.All())
 
 	store.err = errors.New("dial db.internal: refused")
 	down := store.get("/")
 	assert.Equal(t, http.StatusServiceUnavailable, down.Code)
 	assert.NotContains(t, down.Body.String(), "db.internal")
+	assert.Equal(t, 1, store.logged.FilterField(zap.Error(store.err)).Len())
 }
