@@ -31,7 +31,7 @@ real proxy and show every way a run can end. The page stays up until Ctrl-C.
 The records go to a temporary folder that is removed at the end, unless --data
 names one to keep.`,
 		Example: "  runstitch demo\n  runstitch demo --data ./demo-data   then: runstitch runs --data ./demo-data",
-		Args:    cobra.NoArgs,
+		Args:    noArgs("--data DIR"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.UI == "" {
 				return errors.New("--ui needs an address: the demo is there to show the page")
@@ -101,7 +101,7 @@ func playScenes(ctx context.Context, options *collector.Options, out io.Writer) 
 	)
 	for _, scene := range demo.Scenes {
 		scenes.Go(func() {
-			_, err := scene.Play(ctx, "http://"+options.Listen)
+			err := scene.Play(ctx, "http://"+options.Listen)
 			mu.Lock()
 			defer mu.Unlock()
 			switch {

@@ -76,6 +76,25 @@ func parseAddress(text string) (string, error) {
 	return text, nil
 }
 
+// noArgs refuses a word that belongs to no flag, and shows how to write it.
+func noArgs(example string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return nil
+		}
+		return fmt.Errorf("%q belongs to no flag; %s takes only flags, such as %s", args[0], cmd.Name(), example)
+	}
+}
+
+// leadsTo reports whether target, a URL or HOST:PORT, names the listener at address.
+func leadsTo(target, address string) bool {
+	if parsed, err := url.Parse(target); err == nil && parsed.Host != "" {
+		target = parsed.Host
+	}
+	numeric := strings.NewReplacer("localhost:", "127.0.0.1:")
+	return numeric.Replace(target) == numeric.Replace(address)
+}
+
 func checkHTTPURL(text string) error {
 	parsed, err := url.Parse(text)
 	if err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https") && parsed.Hostname() != "" {

@@ -65,7 +65,7 @@ var filters = []struct{ name, kind, usage string }{
 	{"message", "ID", "only the runs of this message"},
 	{"tool", "NAME", "only runs that called this tool"},
 	{"budget-status", "NAME", "only runs with a budget that is within, approaching, exhausted or unknown"},
-	{"quiet", "BOOL", "false leaves out runs that only answered; true shows only those"},
+	{"quiet", "BOOL", "only runs that did nothing but answer; --quiet=false leaves them out"},
 	{"from", "TIME", "only runs started since then: an age such as 90m or 7d, or a UTC date or time"},
 	{"to", "TIME", "only runs started before then"},
 }
@@ -84,7 +84,7 @@ func newRunsCommand() *cobra.Command {
 		Example: `  runstitch runs
   runstitch runs --state failed,interrupted --from 24h
   runstitch runs --tool pods_delete --limit 0 --json | jq -r .summary`,
-		Args: cobra.NoArgs,
+		Args: noArgs("--state failed or --quiet=false"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			query, err := record.ParseQuery(values, time.Now())
 			if err != nil {

@@ -43,7 +43,7 @@ PostgreSQL, start from --print-config and run the result with --config.`,
   runstitch serve --otlp-http 127.0.0.1:4318
   runstitch serve --upstream http://127.0.0.1:8080 --print-config > runstitch.yaml
   runstitch serve --config runstitch.yaml`,
-		Args: cobra.NoArgs,
+		Args: noArgs("--upstream URL or --config FILE"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := checkServeFlags(cmd.Flags(), &options); err != nil {
 				return err
@@ -63,7 +63,7 @@ PostgreSQL, start from --print-config and run the result with --config.`,
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	addFlag(cmd, "upstream", "URL", "", "the agent to stand in front of; without it there is no proxy", func(text string) error {
+	addFlag(cmd, "upstream", "URL", "", "the base URL of the agent to stand in front of; without it there is no proxy", func(text string) error {
 		if len(options.Routes) > 0 {
 			return errors.New("flags take one agent; give each of several its own route in a --config")
 		}
@@ -118,6 +118,10 @@ func checkServeFlags(flags *pflag.FlagSet, options *collector.Options) (err erro
 		return errors.New("--upstream needs an address in --listen")
 	case !proxies && options.Push == "" && options.OTLP == "" && options.OTLPHTTP == "":
 		return errors.New("no run could come in: give --upstream, --push, --otlp or --otlp-http")
+	case proxies && leadsTo(options.Routes[0].Upstream, options.Listen):
+		return fmt.Errorf("--upstream is the proxy's own address %s: give the agent's URL, or move the proxy with --listen", options.Listen)
+	case options.Export != nil && (leadsTo(options.Export.Endpoint, options.OTLP) || leadsTo(options.Export.Endpoint, options.OTLPHTTP)):
+		return errors.New("--export is the address of --otlp or --otlp-http, so spans would go round for ever: give the backend another port")
 	case options.TraceURL != "" && (!strings.Contains(options.TraceURL, "{trace_id}") || checkHTTPURL(options.TraceURL) != nil):
 		return errors.New("--trace-url must be a URL with {trace_id} in it, such as http://127.0.0.1:16686/trace/{trace_id}")
 	case options.Data == "":

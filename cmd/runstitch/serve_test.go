@@ -41,6 +41,38 @@ func TestEveryPrintedConfigIsValid(t *testing.T) {
 	}
 }
 
+func TestServeRefusesToSendToItself(t *testing.T) {
+	for flags, want := range map[string]string{
+		"--upstream http://localhost:4380/api":                 "--upstream is the proxy's own address 127.0.0.1:4380",
+		"--upstream ws://127.0.0.1:9 --listen 9":               "--upstream is the proxy's own address",
+		"--otlp-http 4318 --export http://127.0.0.1:4318":      "spans would go round",
+		"--otlp localhost:4317 --export grpc://localhost:4317": "spans would go round",
+	} {
+		assert.Contains(t, fail(t, strings.Fields("serve --print-config "+flags)...), want, flags)
+	}
+	for _, flags := range []string{"--upstream http://agent.test:9 --listen :9", "--upstream http://127.0.0.2:4380", "--export http://127.0.0.1"} {
+		assert.Contains(t, printedConfig(t, strings.Fields(flags)...), "pipelines:", flags)
+	}
+}
+
+func TestTheBannerNamesEveryAddressAndNoSecret(t *testing.T) {
+	banner := func(flags string) string {
+		cfg, err := collector.Collector{Configs: []string{"yaml:" + printedConfig(t, strings.Fields(flags)...)}}.Load(t.Context())
+		require.NoError(t, err)
+		var printed strings.Builder
+		collector.WriteBanner(&printed, "v1", cfg)
+		return printed.String()
+	}
+	full := banner("--upstream http://agent.test/secret --export grpcs://traces.test:4317 --metrics 9")
+	for _, line := range []string{"-> http://agent.test/…\n", "Traces   grpcs://traces.test:4317\n", "Metrics  http://127.0.0.1:9/metrics\n"} {
+		assert.Contains(t, full, line)
+	}
+	plain := banner("--upstream http://agent.test/ --export grpc://traces.test:4317")
+	assert.Contains(t, plain, "-> http://agent.test\n")
+	assert.Contains(t, plain, "Traces   grpc://traces.test:4317\n")
+	assert.NotContains(t, plain, "Metrics")
+}
+
 func TestFlagValuesStayText(t *testing.T) {
 	t.Setenv("PLANTED", "expanded")
 	for _, name := range []string{"${env:PLANTED}", "${PLANTED} $$ $${x} $", "a: b # c\n- 'd' \"e\" \\n", "007", "true", "{x}", "é\u2028😀\x1b"} {

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -49,8 +50,11 @@ func naming(configs []string, err error) error {
 	return fmt.Errorf("%s: %w", strings.Join(names, ", "), plainly(err))
 }
 
-// plainly drops the steps by which the Collector came upon a syntax error.
+// plainly drops the steps by which the Collector came upon a missing file or a syntax error.
 func plainly(err error) error {
+	if unread, ok := errors.AsType[*fs.PathError](err); ok && strings.Contains(err.Error(), "unable to read the file") {
+		return unread
+	}
 	if _, place, found := strings.Cut(err.Error(), "not valid YAML: yaml: "); found {
 		return errors.New("this is not valid YAML: " + place)
 	}

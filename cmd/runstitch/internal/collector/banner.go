@@ -4,16 +4,20 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/config/confighttp"
+	"go.opentelemetry.io/collector/config/configtelemetry"
 	"go.opentelemetry.io/collector/exporter/otlpexporter"
 	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
 	"go.opentelemetry.io/collector/otelcol"
 	"go.opentelemetry.io/collector/receiver/otlpreceiver"
+	"go.opentelemetry.io/collector/service/telemetry/otelconftelemetry"
 
 	"github.com/runstitch/runstitch/exporter/runrecordexporter"
 	"github.com/runstitch/runstitch/internal/access"
@@ -38,6 +42,7 @@ func WriteBanner(w io.Writer, version string, cfg *otelcol.Config) {
 			describe(used[id], say)
 		}
 	}
+	describe(cfg.Service.Telemetry, say)
 	fmt.Fprintf(w, "Runstitch %s is ready. Ctrl-C stops it.\n%s", version, banner.String())
 }
 
@@ -70,7 +75,16 @@ func describe(config component.Config, say func(label, value string)) {
 	case *otlphttpexporter.Config:
 		say("Traces", origin(c.ClientConfig.Endpoint))
 	case *otlpexporter.Config:
-		say("Traces", "grpc://"+c.ClientConfig.Endpoint)
+		say("Traces", grpcURL(c))
+	case *otelconftelemetry.Config:
+		for _, reader := range c.Metrics.Readers {
+			if c.Metrics.Level == configtelemetry.LevelNone || reader.Pull == nil {
+				continue
+			}
+			if server := reader.Pull.Exporter.Prometheus; server != nil && server.Host != nil && server.Port != nil {
+				say("Metrics", "http://"+net.JoinHostPort(*server.Host, strconv.Itoa(*server.Port))+"/metrics")
+			}
+		}
 	}
 }
 
@@ -81,13 +95,29 @@ func baseURL(server *confighttp.ServerConfig) string {
 	return "http://" + server.NetAddr.Endpoint
 }
 
-// origin leaves out the parts of a URL that can hold a secret.
+func grpcURL(exporter *otlpexporter.Config) string {
+	switch client := &exporter.ClientConfig; {
+	case strings.Contains(client.Endpoint, "://"):
+		return client.Endpoint
+	case client.TLS.Insecure:
+		return "grpc://" + client.Endpoint
+	default:
+		return "grpcs://" + client.Endpoint
+	}
+}
+
+// origin leaves out the parts of a URL that can hold a secret. It marks a path,
+// since that is put before each request's own.
 func origin(address string) string {
 	parsed, err := url.Parse(address)
 	if err != nil {
 		return ""
 	}
-	return (&url.URL{Scheme: parsed.Scheme, Host: parsed.Host}).String()
+	shown := (&url.URL{Scheme: parsed.Scheme, Host: parsed.Host}).String()
+	if strings.Trim(parsed.Path, "/") != "" {
+		shown += "/…"
+	}
+	return shown
 }
 
 // IsLoopback reports whether only this machine can reach a listener at address.

@@ -87,9 +87,9 @@ var Scenes = []Scene{
 // thinkingTime is how long the scripted user takes over an approval.
 const thinkingTime = 1200 * time.Millisecond
 
-// Play sends the scene's requests to the proxy and returns the run's id once the
-// script is over. A scene that stays running keeps its stream until ctx ends.
-func (s Scene) Play(ctx context.Context, proxyURL string) (runID string, err error) {
+// Play sends the scene's requests to the proxy and returns once the script is
+// over. A scene that stays running keeps its stream until ctx ends.
+func (s Scene) Play(ctx context.Context, proxyURL string) error {
 	user := fmt.Sprintf(`{"id":"user_1","role":"user","parts":[{"type":"text","text":%q}]}`, s.prompt)
 	switch {
 	case s.agent == agentSRE:
@@ -98,8 +98,8 @@ func (s Scene) Play(ctx context.Context, proxyURL string) (runID string, err err
 	case s.answer == "":
 		return s.turn(ctx, proxyURL, "/api/chat", s.script, s.chatRequest(user))
 	}
-	if _, err = s.turn(ctx, proxyURL, "/api/chat", s.script+".1", s.chatRequest(user)); err != nil {
-		return "", err
+	if err := s.turn(ctx, proxyURL, "/api/chat", s.script+".1", s.chatRequest(user)); err != nil {
+		return err
 	}
 	sleep(ctx, thinkingTime)
 	assistant := fmt.Sprintf(`{"id":"msg_%s","role":"assistant","parts":[{"type":"step-start"},%s]}`, s.script, s.answer)
@@ -110,10 +110,10 @@ func (s Scene) chatRequest(messages string) string {
 	return fmt.Sprintf(`{"id":"chat_%s","trigger":"submit-message","messages":[%s]}`, s.script, messages)
 }
 
-func (s Scene) turn(ctx context.Context, proxyURL, path, script, body string) (runID string, err error) {
+func (s Scene) turn(ctx context.Context, proxyURL, path, script, body string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, proxyURL+"/"+string(s.agent)+path, strings.NewReader(body))
 	if err != nil {
-		return "", err
+		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set(scriptHeader, script)
@@ -125,14 +125,14 @@ func (s Scene) turn(ctx context.Context, proxyURL, path, script, body string) (r
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return "", err
+		return err
 	}
 	// The stream of a scene that stays running is closed by ctx.
 	if s.State != event.StateRunning {
 		defer response.Body.Close()
 	}
 	if response.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("the proxy answered %s", response.Status)
+		return fmt.Errorf("the proxy answered %s", response.Status)
 	}
 	// A stream that breaks off is one of the scenes, and so no error.
 	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
@@ -140,7 +140,7 @@ func (s Scene) turn(ctx context.Context, proxyURL, path, script, body string) (r
 			break
 		}
 	}
-	return response.Header.Get("Runstitch-Run-Id"), nil
+	return nil
 }
 
 func sleep(ctx context.Context, pause time.Duration) (slept bool) {
