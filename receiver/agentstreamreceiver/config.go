@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/config/configoptional"
+	"go.opentelemetry.io/collector/confmap"
 
 	"github.com/runstitch/runstitch/internal/access"
 	"github.com/runstitch/runstitch/internal/content"
@@ -55,12 +56,9 @@ func (c *Config) Validate() error {
 	if !c.Proxy.HasValue() && !c.Push.HasValue() && len(c.File.Include) == 0 && len(c.Subscribe) == 0 {
 		errs = append(errs, errors.New("no source is set: add `proxy`, `push`, `subscribe` or `file`"))
 	}
-	errs = append(errs, checkSubscriptionNames(c.Subscribe))
-	for key, value := range map[string]int{"max_event_size": c.MaxEventSize, "max_request_copy": c.MaxRequestCopy, "max_waiting_runs": c.MaxWaitingRuns} {
-		if value <= 0 {
-			errs = append(errs, fmt.Errorf("`%s` must be above 0", key))
-		}
-	}
+	errs = append(errs, checkSubscriptionNames(c.Subscribe),
+		aboveZero("max_event_size", c.MaxEventSize), aboveZero("max_request_copy", c.MaxRequestCopy),
+		aboveZero("max_waiting_runs", c.MaxWaitingRuns), hasUnit("drain_timeout", c.DrainTimeout))
 	if c.DrainTimeout < 0 {
 		errs = append(errs, errors.New("`drain_timeout` must not be negative"))
 	}
@@ -73,16 +71,28 @@ type ReadingConfig struct {
 	Dialect string        `mapstructure:"dialect"`
 	Trigger event.Trigger `mapstructure:"trigger"`
 	// GatedTools are globs, or the one word "none". Unset, all tools are gated.
-	GatedTools []string `mapstructure:"gated_tools"`
+	GatedTools   []string `mapstructure:"gated_tools"`
+	readingRules `mapstructure:",squash"`
+}
+
+// readingRules are the keys that validate themselves. They are unexported to keep
+// confmap.Validate away, which would put the Go name of each squashed field in
+// an error's path, as if it were a key.
+type readingRules struct {
 	// FailureWhen replaces the default rules.
 	FailureWhen []turn.FailureRule `mapstructure:"failure_when"`
 	Dialects    all.Config         `mapstructure:",squash"`
 }
 
-// Validate implements the Collector's config validation.
-func (c ReadingConfig) Validate() error {
-	var errs []error
-	if _, err := newReading("", "", &c); err != nil {
+// Marshal adds the keys of readingRules, which confmap would leave out.
+func (c ReadingConfig) Marshal(conf *confmap.Conf) error {
+	return errors.Join(conf.Marshal(c), conf.Marshal(c.readingRules))
+}
+
+// check is part of the Validate of each source that has these keys.
+func (c *ReadingConfig) check() error {
+	errs := []error{confmap.Validate(readingRules{FailureWhen: c.FailureWhen}), confmap.Validate(c.Dialects)}
+	if _, err := newReading("", "", c); err != nil {
 		errs = append(errs, fmt.Errorf("`dialect` %w", err))
 	}
 	if c.Trigger != "" {
@@ -105,7 +115,7 @@ type PushConfig struct {
 
 // Validate implements the Collector's config validation.
 func (c *PushConfig) Validate() error {
-	return access.CheckListener(&c.Server, c.AllowUnauthenticated)
+	return errors.Join(access.CheckListener(&c.Server, c.AllowUnauthenticated), c.Reading.check())
 }
 
 // FileConfig names saved streams, which are read once, at start.
@@ -124,6 +134,21 @@ func (c FileConfig) Validate() error {
 		if _, err := filepath.Match(glob, ""); err != nil {
 			return fmt.Errorf("`include`: %q: %w", glob, err)
 		}
+	}
+	return c.Reading.check()
+}
+
+func aboveZero[T ~int | ~int64](key string, value T) error {
+	if value <= 0 {
+		return fmt.Errorf("`%s` must be above 0", key)
+	}
+	return nil
+}
+
+// hasUnit catches a bare number, which confmap takes for nanoseconds.
+func hasUnit(key string, d time.Duration) error {
+	if d > 0 && d < time.Millisecond {
+		return fmt.Errorf("`%s` needs a unit, such as %ds", key, d.Nanoseconds())
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/confmap"
 )
 
 func TestABadConfigNamesItsKey(t *testing.T) {
@@ -25,6 +26,8 @@ func TestABadConfigNamesItsKey(t *testing.T) {
 		route(`path_prefix: api`):            "`path_prefix`",
 		route(`gated_tools: ["["]`):          "`gated_tools`",
 		route(`failure_when: [{tool: x}]`):   "`field` or `prefix`",
+		`{push: {}, drain_timeout: 30}`:      "`drain_timeout` needs a unit, such as 30s",
+		route(`follow_timeout: 600`):         "`follow_timeout` needs a unit, such as 600s",
 		route(`gated: x`):                    "gated",
 		`proxy: {routes: [{name: x}]}`:       "upstream: `endpoint` must be a URL",
 		`proxy: {routes: [{}, {name: two}]}`: "two routes have the `path_prefix`",
@@ -32,6 +35,33 @@ func TestABadConfigNamesItsKey(t *testing.T) {
 	} {
 		assert.ErrorContains(t, unmarshalYAML(config, NewDefaultConfig()), want, config)
 	}
+}
+
+func TestAnErrorsPathHasOnlyKeysThatWereWritten(t *testing.T) {
+	for config, want := range map[string]string{
+		`push: {trigger: nightly}`:                        "push: `trigger` must be one of interactive, scheduled, not \"nightly\"",
+		`file: {include: [a], failure_when: [{tool: x}]}`: "file: failure_when::0: a rule needs either `field` or `prefix`",
+		`subscribe: [{endpoint: nowhere}]`:                "subscribe::0: `endpoint` must be a URL such as http://127.0.0.1:8080",
+		`proxy: {routes: [{upstream: {endpoint: "http://127.0.0.1:1"}, custom: {ends_on_close: true, events: [{emit: reply}]}}]}`: "proxy: routes::0: custom::events::0: a rule needs `match` or `when`",
+	} {
+		assert.EqualError(t, unmarshalYAML(config, NewDefaultConfig()), want, config)
+	}
+}
+
+func TestTheKeysOfReadingAreWrittenBack(t *testing.T) {
+	cfg := NewDefaultConfig()
+	require.NoError(t, unmarshalYAML(`file: {include: [a], agent: ops, failure_when: [{prefix: x}], custom: {ends_on_close: true, events: [{match: a, emit: reply}]}}`, cfg))
+	written := confmap.New()
+	require.NoError(t, written.Marshal(cfg))
+	assert.Equal(t, "ops", written.Get("file::agent"))
+	assert.Equal(t, true, written.Get("file::custom::ends_on_close"))
+	assert.Len(t, written.Get("file::failure_when"), 1)
+}
+
+func TestAnEmptyListTurnsTheFailureRulesOff(t *testing.T) {
+	g := startRig(t, replying(sse(partCall("c"), `{"type":"tool-output-available","toolCallId":"c","output":{"ok":false}}`)), rigOptions{route: "failure_when: []"})
+	g.chat(chatRequest).text(t)
+	assert.Contains(t, story(g.turns(t, 1)), "tool.finished c search succeeded")
 }
 
 func TestARouteNeedsOnlyItsUpstream(t *testing.T) {

@@ -105,12 +105,14 @@ func (c *RouteConfig) Validate() error {
 	errs := []error{
 		oneOf("`events`", c.Events, EventsNative, EventsUnified, EventsUnifiedHold),
 		oneOf("`on_disconnect`", c.OnDisconnect, OnDisconnectCancel, OnDisconnectFollow),
+		aboveZero("follow_timeout", c.FollowTimeout), hasUnit("follow_timeout", c.FollowTimeout),
+		c.Reading.check(),
+	}
+	if _, err := c.Upstream.url(); err != nil {
+		errs = append(errs, fmt.Errorf("upstream: %w", err))
 	}
 	if !strings.HasPrefix(c.PathPrefix, "/") {
 		errs = append(errs, fmt.Errorf("`path_prefix` must begin with a slash, unlike %q", c.PathPrefix))
-	}
-	if c.FollowTimeout <= 0 {
-		errs = append(errs, errors.New("`follow_timeout` must be above 0"))
 	}
 	return errors.Join(errs...)
 }
@@ -122,12 +124,6 @@ type UpstreamConfig struct {
 	TLS      configtls.ClientConfig                     `mapstructure:"tls"`
 	Auth     configoptional.Optional[configauth.Config] `mapstructure:"auth"`
 	Headers  configopaque.MapList                       `mapstructure:"headers"`
-}
-
-// Validate implements the Collector's config validation.
-func (c *UpstreamConfig) Validate() error {
-	_, err := c.url()
-	return err
 }
 
 // url also takes ws and wss, which an agent that speaks WebSocket goes by.

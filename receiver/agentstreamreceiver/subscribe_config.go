@@ -29,6 +29,11 @@ func (c *SubscribeConfig) Unmarshal(conf *confmap.Conf) error {
 
 // Validate implements the Collector's config validation.
 func (c *SubscribeConfig) Validate() error {
+	_, err := c.Upstream.url()
+	return errors.Join(err, c.checkGraphs(), c.Reading.check())
+}
+
+func (c *SubscribeConfig) checkGraphs() error {
 	if len(c.Graphs) == 0 {
 		if strings.HasPrefix(c.Upstream.Endpoint, "ws") {
 			return errors.New("a WebSocket `endpoint` needs `graphs`, the ids of the graphs to follow")
