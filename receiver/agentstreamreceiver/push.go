@@ -139,22 +139,18 @@ func (p *push) admit(reading *reading) *refusal {
 
 // finish ends the runs, unless more of them may come, and answers.
 func (p *push) finish(err error, now time.Time) {
-	var bad *inputError
-	if errors.Is(err, decompress.ErrRatio) || errors.Is(err, decompress.ErrUnknownEncoding) {
-		err = &inputError{cause: err}
-	}
-	whole := err == nil || errors.As(err, &bad)
-	if bad != nil {
-		p.failure = nil
+	_, bad := errors.AsType[*inputError](err)
+	if bad = bad || errors.Is(err, decompress.ErrRatio) || errors.Is(err, decompress.ErrUnknownEncoding); bad {
+		p.failure = nil // What came before the fault is kept.
 	}
 	piecewise := p.reader.Dialect() != nil && p.reader.Dialect().Unified
-	if whole && !piecewise || p.answer.Stop {
+	if (err == nil || bad) && !piecewise || p.answer.Stop {
 		p.reader.End(err == nil, turn.StreamEnded, now)
 	}
 	p.commit()
 	if err == nil && piecewise && len(p.answer.Unreadable) > 0 {
 		// Such a sender wrote the events itself, and has to learn of its mistake.
-		err, bad = &inputError{cause: errors.New(strings.Join(p.answer.Unreadable, "; "))}, &inputError{}
+		err, bad = errors.New(strings.Join(p.answer.Unreadable, "; ")), true
 	}
 	if p.answered {
 		return
@@ -167,7 +163,7 @@ func (p *push) finish(err error, now time.Time) {
 		badRequest(p.failure).write(p.w)
 	case p.failure != nil:
 		unavailable(p.failure.Error()).write(p.w)
-	case bad != nil:
+	case bad:
 		badRequest(err).write(p.w)
 	case p.receiver.ctx.Err() != nil:
 		unavailable("the collector is shutting down; send the stream again").write(p.w)
@@ -186,10 +182,10 @@ func (p *push) commit() {
 	if p.failure == nil && p.unsaved {
 		p.failure, p.unsaved = p.receiver.store.Sync(p.ctx), false
 	}
+	p.answer.Budget = p.receiver.takeVerdict(p.handle)
 }
 
 func (p *push) sendAnswer() {
-	_, p.answer.Budget = p.handle.Take()
 	p.answer.Stop, p.answered = p.answer.Budget != nil, true
 	p.w.Header().Set(headerRunID, p.answer.RunID)
 	writeJSON(p.w, http.StatusOK, &p.answer)
@@ -227,7 +223,7 @@ func (p *push) Open(d *dialect.Dialect, key string) *turn.Turn {
 			spec.runID = p.answer.RunID
 		}
 	case p.runs > 1 && spec.runID != "":
-		spec.runID, spec.number = fmt.Sprintf("%s.%d", spec.runID, p.runs), 1
+		spec.runID, spec.number = event.Name(fmt.Sprintf("%s.%d", spec.runID, p.runs)), 1
 	case spec.number > 1:
 		spec.earlier = p.receiver.waiting.ByTurn(spec.tenant, spec.runID, spec.number-1, p.receiver.clock.Now())
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
 	"go.opentelemetry.io/collector/consumer/consumertest"
 
 	"github.com/runstitch/runstitch/internal/event"
@@ -103,4 +104,17 @@ func TestAPushThatIsNotSafeGets503(t *testing.T) {
 	assert.Equal(t, http.StatusServiceUnavailable, full.push(approvalSample(t).stream1).status)
 	assert.Equal(t, oneCall, full.chat(chatRequest).text(t), "conversations go on")
 	disk.Fail(nil)
+}
+
+func TestAPushsBudgetNoticesReachTheLogs(t *testing.T) {
+	g := startRig(t, nil, rigOptions{next: startProcessor(t, noBudget)})
+	assert.Contains(t, g.push(oneCall, headerBudget, "tool_calls=0").text(t), `"stop":true`)
+	g.stop()
+	var types []string
+	for _, logs := range g.logs.AllLogs() {
+		for _, record := range logs.ResourceLogs().At(0).ScopeLogs().At(0).LogRecords().All() {
+			types = append(types, gjson.Get(record.Body().AsString(), "type").Str)
+		}
+	}
+	assert.Contains(t, types, string(event.TypeBudgetExhausted))
 }
