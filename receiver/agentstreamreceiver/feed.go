@@ -71,7 +71,7 @@ func (f *feed) follow() {
 		err := f.read(delivery, retry.succeeded)
 		stopping, over := f.receiver.ctx.Err() != nil, errors.Is(err, errFeedOver)
 		if resumable := f.LastID != "" && !over && (!stopping || f.receiver.store != nil); !resumable && !f.unified() {
-			f.endRuns(stopping)
+			f.endRuns(err == nil || over, stopping)
 		}
 		if f.commit(delivery) {
 			f.save()
@@ -90,12 +90,12 @@ func (f *feed) follow() {
 // unified runs are numbered by their sender, and may go on over any connection.
 func (f *feed) unified() bool { return f.reader.Dialect() != nil && f.reader.Dialect().Unified }
 
-func (f *feed) endRuns(stopping bool) {
+func (f *feed) endRuns(clean, stopping bool) {
 	ending := turn.StreamEnded
 	if stopping {
 		ending = collectorStopped
 	}
-	f.reader.End(false, ending, f.receiver.clock.Now())
+	f.reader.End(clean, ending, f.receiver.clock.Now())
 	f.newReader()
 }
 
@@ -145,6 +145,9 @@ func (f *feed) read(delivery context.Context, progressed func()) error {
 		select {
 		case piece, more := <-pieces.next:
 			if !more {
+				if pieces.err == nil {
+					f.readLastFrame()
+				}
 				return pieces.err
 			}
 			for len(piece) > 0 {
@@ -162,6 +165,14 @@ func (f *feed) read(delivery context.Context, progressed func()) error {
 		if f.place != f.saved && pace.ready() {
 			f.save()
 		}
+	}
+}
+
+// readLastFrame reads a frame that only the body's end completes, unless the
+// server has ids, and so will send it again.
+func (f *feed) readLastFrame() {
+	if last := f.reader.Splitter.Flush(); last != nil && f.LastID == "" && len(last.ID) == 0 {
+		f.readFrame(last)
 	}
 }
 

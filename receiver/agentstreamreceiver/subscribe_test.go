@@ -5,6 +5,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -173,6 +174,34 @@ func TestAFeedOverTLSKeepsInterleavedRunsApart(t *testing.T) {
 func TestAFeedWithNoIDsCannotResumeARun(t *testing.T) {
 	g := startSubscriber(t, storagetest.NewDisk(), nil, `endpoint: "`+serve(t, replying(sse(partStep, partCall("a")), ""))+`"`)
 	assert.Equal(t, event.StateInterrupted, g.ending(t, 1).State)
+}
+
+// servingOnce answers with one whole body, and then with 204.
+func servingOnce(t *testing.T, contentType, body string) string {
+	t.Helper()
+	var served atomic.Bool
+	return serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if served.Swap(true) {
+			w.WriteHeader(http.StatusNoContent)
+			return
+		}
+		w.Header().Set("Content-Type", contentType)
+		_, _ = io.WriteString(w, body)
+	}))
+}
+
+func TestTheLastLineOfAFeedNeedsNoLineBreak(t *testing.T) {
+	url := servingOnce(t, "application/x-ndjson", partStep+"\n"+partStop)
+	g := startSubscriber(t, storagetest.NewDisk(), nil, `endpoint: "`+url+`"`)
+	assert.Equal(t, event.StateCompleted, g.ending(t, 1).State)
+}
+
+func TestAFeedThatEndsProperlyIsACleanClose(t *testing.T) {
+	for _, id := range []string{"", "id: 1\n"} {
+		url := servingOnce(t, "text/event-stream", id+sse("word\nHi"))
+		g := startSubscriber(t, storagetest.NewDisk(), nil, `endpoint: "`+url+`", custom: {ends_on_close: true, events: [{match: word, emit: reply}]}`)
+		assert.Equal(t, event.StateCompleted, g.ending(t, 1).State, id)
+	}
 }
 
 func TestFramesWithNoIDAreNotReadTwice(t *testing.T) {
