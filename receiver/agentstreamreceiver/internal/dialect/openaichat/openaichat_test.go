@@ -128,6 +128,15 @@ func TestTheNextRequestBringsTheResults(t *testing.T) {
 	assert.Equal(t, []event.Gap{event.GapEarlierTurn}, alone.Events[len(alone.Events)-1].Gaps)
 }
 
+func TestResultsThatAreSentAgainAreNoNewCalls(t *testing.T) {
+	// The second turn waits too, so that the third is of the same run.
+	second := exchange(answer, call(`"id":"d","function":{"name":"ls"}`), finish("tool_calls"))
+	reading := dialecttest.Read(t, dialects, dialecttest.Settings(), exchange("", opening, finish("tool_calls")), second, exchange(answer, finish("stop")))
+	story := reading.Story()
+	assert.Equal(t, []string{waits, "run.started", "tool.finished d ls unknown", completed}, story[len(story)-4:])
+	assert.Empty(t, reading.Events[len(reading.Events)-1].Gaps)
+}
+
 func TestRecognize(t *testing.T) {
 	post := func(path, body string) (dialect.Opening, bool) {
 		return Recognize(&dialect.Request{Method: http.MethodPost, Path: path, Body: body})

@@ -60,8 +60,8 @@ func TakeResults(t *turn.Turn, request *dialect.Request) {
 	assistant, results := newestResults(request)
 	var asked map[string]gjson.Result
 	for _, result := range results {
-		call := t.Call(result.callID)
-		if call == nil {
+		call, fresh := t.Call(result.callID), t.FirstSight(result.callID)
+		if call == nil && fresh { // A request that is sent again repeats its results.
 			if asked == nil {
 				asked = callsOf(assistant)
 			}
