@@ -87,6 +87,12 @@ var cases = []dialecttest.Case{
 			"run.waiting awaiting_input approval; approval.decided n c rm denied; tool.finished n c rm denied; task.finished n completed; " + completed,
 	},
 	{
+		Name:  "what a tool threw is its interrupt",
+		Turns: turns{answer(``, streamed(asks), start, runs, `tools {"event":"on_tool_error","toolCallId":"c","name":"rm","error":{}}`, gated)},
+		Want: asked + "task.started n; tool.started n c rm; approval.requested n c rm; tool.finished n c rm waiting; task.finished n awaiting_input; " +
+			"run.waiting awaiting_input approval",
+	},
+	{
 		Name: "the human-in-the-loop middleware",
 		Turns: turns{
 			answer(``, streamed(asks), `updates {"__interrupt__":[{"id":"i","value":{"action_requests":[{"name":"rm"}]}}]}`),

@@ -90,11 +90,12 @@ func (d *decoder) runner(namespace string) *turn.Task {
 }
 
 func (d *decoder) taskEnd(task *turn.Task, wire *wireTask) {
-	d.settleFailures()
 	if interrupts := gjson.Parse(dialect.View(wire.Interrupts)); interrupts.Get("0").Exists() {
-		d.interrupt(interrupts)
+		d.interrupt(interrupts) // First, since it may be what a tool threw.
+		d.settleFailures()
 		return
 	}
+	d.settleFailures()
 	end := turn.TaskEnd{State: event.StateCompleted}
 	if name, text, thrown := readError(wire.Error); thrown {
 		if end.State, end.Error = stateAfter(name), text; end.State == event.StateBudgetExhausted {
