@@ -77,7 +77,7 @@ func TestStopSpeaksTheRequestsBinding(t *testing.T) {
 			"/rpc", `{"jsonrpc":"2.0","id":"runstitch-cancel","method":"tasks/cancel","params":{"id":"t"}}`,
 		},
 		"1.0": {
-			"/rpc", "1.0", first, rpc(task("WORKING")),
+			"/rpc", "", first, rpc(task("WORKING")),
 			rpc(`{"statusUpdate":{"taskId":"t","contextId":"x","status":{"state":"TASK_STATE_FAILED","message":{` + message + `"parts":[{"text":"over"}]}}}}`),
 			"/rpc", `{"jsonrpc":"2.0","id":"runstitch-cancel","method":"CancelTask","params":{"id":"t"}}`,
 		},

@@ -84,7 +84,7 @@ func (d *decoder) failure(text string) any {
 		message.Kind, message.Role, message.Parts[0].Kind = "message", "agent", "text"
 		return update
 	}
-	if update.Status.State = "TASK_STATE_FAILED"; d.rest03 {
+	if update.Status.State = "TASK_STATE_FAILED"; d.call.binding == bindingREST && d.rest03 {
 		update.Final, message.Content, message.Parts = true, message.Parts, nil
 	}
 	return struct {
