@@ -81,15 +81,18 @@ func (c *Config) Given() bool {
 	return len(c.Events) > 0 || c.Kind != "" || c.RunID != "" || c.EndsOnClose || c.BudgetEnding != "" || c.Request != RequestConfig{}
 }
 
+func (c *Config) emitsAny(types ...event.Type) bool {
+	return slices.ContainsFunc(c.Events, func(r Rule) bool { return slices.Contains(types, r.Emit) })
+}
+
 // Validate implements the Collector's config validation.
 func (c *Config) Validate() error {
-	ends := slices.ContainsFunc(c.Events, func(r Rule) bool { return r.Emit == event.TypeRunFinished })
 	ending := strings.TrimSpace(c.BudgetEnding)
 	switch {
 	case !c.Given():
 	case len(c.Events) == 0:
 		return errors.New("`events` needs at least one rule")
-	case !ends && !c.EndsOnClose:
+	case !c.emitsAny(event.TypeRunFinished) && !c.EndsOnClose:
 		return errors.New("no run could end: give `events` a rule with `emit: run.finished`, or set `ends_on_close`")
 	case ending != "" && !strings.HasPrefix(ending, "{") && !strings.Contains(ending, "data:"):
 		return errors.New("`budget_ending` must be an event as it is sent: SSE lines with `data:`, or a line of JSON")

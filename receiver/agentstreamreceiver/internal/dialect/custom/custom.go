@@ -41,14 +41,15 @@ func New(cfg Config) *dialect.Dialect {
 		return nil
 	}
 	m := &mapping{Config: cfg, named: map[string][]*rule{}}
-	d := &dialect.Dialect{Name: "custom", Recognize: m.recognize, Detect: m.detect, NewDecoder: m.newDecoder}
 	for i := range cfg.Events {
-		r := compile(&cfg.Events[i])
-		m.add(r)
-		m.announces = m.announces || r.Emit == event.TypeToolRequested
-		if r.Emit == event.TypeRunStarted {
-			d.Opens = m.opens
-		}
+		m.add(compile(&cfg.Events[i]))
+	}
+	m.announces = cfg.emitsAny(event.TypeToolRequested)
+	d := &dialect.Dialect{Name: "custom", Recognize: m.recognize, Detect: m.detect, NewDecoder: m.newDecoder}
+	if cfg.emitsAny(event.TypeRunStarted) {
+		d.Opens = m.opensWith(event.TypeRunStarted)
+	} else if cfg.RunID == "" {
+		d.Opens = m.opensWith(event.TypePlanCreated, event.TypeTaskStarted, event.TypeToolRequested, event.TypeToolStarted)
 	}
 	if cfg.RunID != "" {
 		d.RunOf = func(f *frame.Frame) string { return strings.Clone(dialect.Peek(f.Data, cfg.RunID).String()) }
@@ -138,8 +139,9 @@ func (m *mapping) detect(s *dialect.Sight) bool {
 	return m.emits(s.Frame, func(emit event.Type) bool { return emit != emitIgnore })
 }
 
-func (m *mapping) opens(f *frame.Frame) bool {
-	return m.emits(f, func(emit event.Type) bool { return emit == event.TypeRunStarted })
+func (m *mapping) opensWith(types ...event.Type) func(*frame.Frame) bool {
+	opens := func(emit event.Type) bool { return slices.Contains(types, emit) }
+	return func(f *frame.Frame) bool { return m.emits(f, opens) }
 }
 
 func (m *mapping) recognize(r *dialect.Request) (opening dialect.Opening, ok bool) {
@@ -169,8 +171,7 @@ type decoder struct {
 }
 
 func (m *mapping) newDecoder(t *turn.Turn, _ *dialect.Request) dialect.Decoder {
-	showsCalls := slices.ContainsFunc(m.Events, func(r Rule) bool { return strings.HasPrefix(string(r.Emit), "tool.") })
-	t.Describe(event.Labels{CallsHidden: !showsCalls})
+	t.Describe(event.Labels{CallsHidden: !m.emitsAny(event.TypeToolRequested, event.TypeToolStarted, event.TypeToolFinished)})
 	return &decoder{mapping: m, t: t}
 }
 

@@ -3,6 +3,7 @@ package custom
 import (
 	"net/http"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -104,6 +105,30 @@ events:
 		},
 		{Name: "a close with a call open", Turns: []dialecttest.Exchange{answer(``, `{"tool":"a"}`)}, Want: "tool.requested call a; tool.started call a; tool.finished call a unknown; run.finished interrupted stream_ended"},
 		{Name: "a marker", Turns: []dialecttest.Exchange{{Body: dialecttest.SSE(`[DONE]`), Broken: true}}, Want: "run.finished completed finished"},
+	})
+}
+
+func TestAStreamWithNoStartEvent(t *testing.T) {
+	const ran = "tool.requested call a; tool.started call a; tool.finished call a returned; run.finished completed finished"
+	dialecttest.RunCases(t, mapped(t, `
+events:
+  - {match: use, emit: tool.requested, name: tool}
+  - {match: used, emit: tool.finished, error: code}
+  - {match: ask, emit: approval.requested, name: tool}
+  - {match: granted, emit: approval.decided, as: approved}
+  - {match: cost, emit: usage, input_tokens: n}
+  - {match: end, emit: run.finished}
+`), []dialecttest.Case{
+		{
+			Name: "new work after an ending is another run, and what trails one is not", Want: ran + "; " + ran,
+			Turns: []dialecttest.Exchange{answer(``, `use {"tool":"a"}`, `used {}`, `end {}`, `use {"tool":"a"}`, `used {}`, `end {}`, `cost {"n":1}`)},
+		},
+		{Name: "the error code 0 is no error", Want: ran, Turns: []dialecttest.Exchange{answer(``, `use {"tool":"a"}`, `used {"code":0}`, `end {}`)}},
+		{
+			Name:  "a decision with no id is for the newest approval",
+			Turns: []dialecttest.Exchange{answer(``, `use {"tool":"a"}`, `ask {"tool":"a"}`, `granted {}`, `used {}`, `end {}`)},
+			Want:  strings.Replace(ran, "; ", "; approval.requested a; approval.decided a approved; ", 1),
+		},
 	})
 }
 

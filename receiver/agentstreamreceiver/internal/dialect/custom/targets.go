@@ -64,9 +64,14 @@ func (d *decoder) content(path string) string {
 	return d.text(path)
 }
 
-// failure returns the text of the rule's error field, if that is not empty.
+// failed reports whether the rule's error field has an error. The code 0 is none.
+func (d *decoder) failed(r *rule) bool {
+	value := d.value(r.Error)
+	return filled(value) && value.Raw != "0"
+}
+
 func (d *decoder) failure(r *rule) string {
-	if !filled(d.value(r.Error)) {
+	if !d.failed(r) {
 		return ""
 	}
 	return d.content(r.Error)
@@ -82,7 +87,7 @@ func (d *decoder) word(r *rule, plain string) string {
 	if at := slices.Index(r.words, status); at >= 0 {
 		return r.words[at]
 	}
-	if filled(d.value(r.Error)) {
+	if d.failed(r) {
 		return "failed"
 	}
 	if r.Status == "" || r.As != "" {
@@ -196,11 +201,23 @@ func (d *decoder) approvalRequested(r *rule) {
 }
 
 func (d *decoder) approvalDecided(r *rule) {
-	a := d.t.Approval(d.text(r.ID))
-	if c := d.t.Call(d.text(r.Call)); r.ID == "" && c != nil {
-		a = c.Approval
+	d.t.Decide(d.approval(r), turn.Answer{Decision: event.Decision(cmp.Or(d.word(r, ""), "answered")), Reason: d.content(r.Text)})
+}
+
+// approval finds an approval by its id or its call's. In a stream without ids it
+// is the newest pending one.
+func (d *decoder) approval(r *rule) *turn.Approval {
+	if id := d.text(r.ID); id != "" {
+		return d.t.Approval(id)
 	}
-	d.t.Decide(a, turn.Answer{Decision: event.Decision(cmp.Or(d.word(r, ""), "answered")), Reason: d.content(r.Text)})
+	if id := d.text(r.Call); id != "" {
+		if c := d.t.Call(id); c != nil {
+			return c.Approval
+		}
+	} else if pending := d.t.PendingApprovals(); len(pending) > 0 {
+		return pending[len(pending)-1]
+	}
+	return nil
 }
 
 func (d *decoder) checkFinished(r *rule) {
