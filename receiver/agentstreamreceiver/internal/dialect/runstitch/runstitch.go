@@ -34,7 +34,7 @@ func detect(sight *dialect.Sight) bool {
 	has := func(field string) bool { return gjson.GetBytes(sight.Frame.Data, field).Exists() }
 	kind := gjson.GetBytes(sight.Frame.Data, "type").Str
 	return slices.Contains(event.Types, event.Type(kind)) && has("seq") &&
-		(strings.Contains(kind, ".") || has("run_id") || has("line") || has("input_tokens"))
+		(strings.Contains(kind, ".") || has("run_id") || has("line") || has("input_tokens") || has("output_tokens"))
 }
 
 type written struct {
@@ -77,11 +77,6 @@ func (d *decoder) Decode(f *frame.Frame) error {
 	return nil
 }
 
-var usualReasons = map[event.State]event.Reason{
-	event.StateCompleted: event.ReasonFinished, event.StateFailed: event.ReasonAgentError,
-	event.StateCancelled: event.ReasonAborted, event.StateBudgetExhausted: event.ReasonAgentLimit,
-}
-
 // fillEnding gives a finishing event the least that it can mean. "completed"
 // says only that the work ended by itself; a call never succeeds by default.
 func fillEnding(e *event.Event) {
@@ -94,7 +89,7 @@ func fillEnding(e *event.Event) {
 	switch e.Type {
 	case event.TypeRunFinished:
 		e.State = cmp.Or(e.State, state)
-		e.Reason = cmp.Or(e.Reason, usualReasons[e.State])
+		e.Reason = cmp.Or(e.Reason, e.State.UsualReason())
 	case event.TypeTaskFinished:
 		e.State = cmp.Or(e.State, state)
 	case event.TypeRunWaiting:
@@ -109,6 +104,9 @@ func fillEnding(e *event.Event) {
 
 // fillIDs joins the events that have no id by their names, within one stream.
 func (d *decoder) fillIDs(e *event.Event) {
+	if e.TaskID == "" && e.TaskName != "" {
+		e.TaskID = d.unnamed["task "+event.Name(e.TaskName)]
+	}
 	switch e.Type {
 	case event.TypeToolRequested, event.TypeToolStarted, event.TypeToolFinished:
 		d.fillID(&e.CallID, "tool", cmp.Or(e.ToolName, "call"), e)

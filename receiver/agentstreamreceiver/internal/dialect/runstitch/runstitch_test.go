@@ -23,7 +23,7 @@ func read(t *testing.T, lines ...string) *dialecttest.Reading {
 func TestWhatIsLeftOutClaimsNothing(t *testing.T) {
 	reading := read(t, started,
 		`{"type":"task.started","seq":2,"task_name":"dump"}`,
-		`{"type":"tool.started","seq":3,"tool_name":"pg"}`,
+		`{"type":"tool.started","seq":3,"tool_name":"pg","task_name":"dump"}`,
 		`{"type":"tool.finished","seq":4,"tool_name":"pg"}`,
 		`{"type":"tool.finished","seq":5,"tool_name":"pg","result":"ok"}`,
 		`{"type":"tool.finished","seq":6,"call_id":"c","error":"full"}`,
@@ -32,7 +32,7 @@ func TestWhatIsLeftOutClaimsNothing(t *testing.T) {
 		`{"type":"run.finished","seq":9,"error":"full"}`,
 	)
 	assert.Equal(t, []string{
-		"run.started", "task.started dump_2", "tool.started pg_3 pg", "tool.finished pg_3 pg unknown", "tool.finished pg_5 pg returned",
+		"run.started", "task.started dump_2", "tool.started dump_2 pg_3 pg", "tool.finished pg_3 pg unknown", "tool.finished pg_5 pg returned",
 		"tool.finished c failed", "progress", "task.finished dump_2 completed", "run.finished failed agent_error",
 	}, reading.Story())
 	assert.Equal(t, "Half way", reading.Events[6].Text)
@@ -76,7 +76,7 @@ func TestALaterTurnKeepsItsNumber(t *testing.T) {
 
 func TestDetect(t *testing.T) {
 	for data, want := range map[string]bool{
-		started: true, `{"type":"progress","seq":4,"line":"x"}`: true,
+		started: true, `{"type":"progress","seq":4,"line":"x"}`: true, `{"type":"usage","seq":4,"output_tokens":1}`: true,
 		`{"type":"progress","seq":4}`: false, `{"type":"run.started"}`: false, `{"type":"order.placed","seq":1}`: false,
 	} {
 		assert.Equal(t, want, detect(&dialect.Sight{Frame: &frame.Frame{Data: []byte(data)}}), data)
