@@ -3,6 +3,7 @@
 package orcha
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -17,7 +18,7 @@ func New() *dialect.Dialect {
 		Name:       "orcha",
 		Detect:     detect,
 		Opens:      opens,
-		RunOf:      func(f *frame.Frame) string { return subscriptionOf(f.Data) },
+		RunOf:      runOf,
 		NewDecoder: newDecoder,
 		Socket:     socket{},
 	}
@@ -119,11 +120,20 @@ func unwrap(data []byte) (e envelope) {
 	return e
 }
 
-// subscriptionOf also reads the reply that opens a subscription.
-func subscriptionOf(data []byte) string {
-	if id := gjson.GetBytes(data, "params.subscription"); id.Exists() {
+// runOf names a frame's subscription. A capture's requests, and its replies that
+// open none, have a name that no run has.
+func runOf(f *frame.Frame) string {
+	if id := gjson.GetBytes(f.Data, "params.subscription"); id.Exists() {
 		return id.Raw
 	}
+	if !dialect.Peek(f.Data, "id").Exists() {
+		return ""
+	}
+	return cmp.Or(openedBy(f.Data), "no subscription")
+}
+
+// openedBy returns the subscription that a reply opens, if any.
+func openedBy(data []byte) string {
 	if id := gjson.GetBytes(data, "result"); id.Type == gjson.Number || id.Type == gjson.String {
 		return id.Raw
 	}

@@ -1,8 +1,10 @@
 package orcha
 
 import (
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -10,6 +12,7 @@ import (
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/dialecttest"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/frame"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/turn"
 )
 
 var dialects = []*dialect.Dialect{New()}
@@ -108,6 +111,16 @@ func TestTraps(t *testing.T) {
 			assert.Empty(t, reading.Problems)
 		})
 	}
+}
+
+func TestTheOtherMessagesOfACaptureMakeNoRun(t *testing.T) {
+	reading := &dialecttest.Reading{}
+	reader := reading.Feed(dialects, dialecttest.Exchange{}, time.Time{})
+	reader.Interleaved = true
+	frames := slices.Concat([]string{`{"id":0,"result":true}`, string(request(methodGraph, `{}`)), `{"id":1,"result":7}`}, subscribed(methodGraph, started, ended, rootDone))
+	reader.Write([]byte(strings.Join(frames, "\n")+"\n"), time.Time{})
+	reader.End(true, turn.StreamEnded, time.Time{})
+	assert.Equal(t, []string{"run.started", "task.started a", "task.finished a completed", completed}, reading.Story())
 }
 
 func TestAVerboseTaskShowsItsCallsAndText(t *testing.T) {

@@ -164,7 +164,7 @@ func (s *session) reply(message []byte) dialect.Sign {
 		return dialect.Sign{}
 	}
 	delete(s.asked, asked)
-	id := subscriptionOf(message)
+	id := openedBy(message)
 	if id == "" {
 		return dialect.Sign{Subscription: &c.Subscription, Over: true, Refused: "the server refused the call"}
 	}
