@@ -37,11 +37,6 @@ func detect(sight *dialect.Sight) bool {
 		(strings.Contains(kind, ".") || has("run_id") || has("line") || has("input_tokens") || has("output_tokens"))
 }
 
-type written struct {
-	event.Event
-	Line string `json:"line"`
-}
-
 type decoder struct {
 	turn *turn.Turn
 	// unnamed has the ids that we gave to open work whose sender gave none.
@@ -54,7 +49,7 @@ func (d *decoder) Decode(f *frame.Frame) error {
 	if err := dialect.Unmarshal(f.Data, &w); err != nil {
 		return explain(err)
 	}
-	e := &w.Event
+	e := w.event()
 	if e.Type == event.TypeBudgetApproaching || e.Type == event.TypeBudgetExhausted {
 		// Only the processor says where a budget stands. The event keeps its
 		// place, or the next one would wait for it.

@@ -3,6 +3,7 @@ package runstitch
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -41,15 +42,17 @@ func TestWhatIsLeftOutClaimsNothing(t *testing.T) {
 
 func TestMistakesAreNamedAndNotQuoted(t *testing.T) {
 	for line, want := range map[string]string{
-		`{"seq":2}`:                                           "`type` is missing",
-		`{"type":"secret","seq":2}`:                           "`type` must be one of run.started,",
-		`{"type":"reply"}`:                                    "`seq` must be",
-		`{"type":"reply","seq":"secret"}`:                     "unexpected value for `seq`",
-		`{"type":"reply","seq":2,"time":"secret"}`:            "unexpected value for `time`",
-		`{"type":"run.finished","seq":2,"state":"running"}`:   "`state` must be one of completed,",
-		`{"type":"run.finished","seq":2,"reason":"aborted"}`:  "`reason` needs a `state`",
-		`{"type":"tool.finished","seq":2,"outcome":"secret"}`: "`outcome` must be one of",
-		`{"type":"usage","seq":2,"input_tokens":-5}`:          "`input_tokens` must be from 0",
+		`{"seq":2}`:                                             "`type` is missing",
+		`{"type":"secret","seq":2}`:                             "`type` must be one of run.started,",
+		`{"type":"reply"}`:                                      "`seq` must be",
+		`{"type":"reply","seq":"secret"}`:                       "unexpected value for `seq`",
+		`{"type":"reply","seq":2,"time":"secret"}`:              "unexpected value for `time`",
+		`{"type":"run.finished","seq":2,"state":"running"}`:     "`state` must be one of completed,",
+		`{"type":"run.finished","seq":2,"reason":"aborted"}`:    "`reason` needs a `state`",
+		`{"type":"tool.finished","seq":2,"outcome":"secret"}`:   "`outcome` must be one of",
+		`{"type":"reply","seq":2,"time":"2027-01-01 10:00:00"}`: "unexpected value for `time`",
+		`{"type":"reply","seq":2,"duration_ms":1e30}`:           "`duration_ms` must be from 0",
+		`{"type":"usage","seq":2,"input_tokens":-5}`:            "`input_tokens` must be from 0",
 	} {
 		problems := read(t, started, line).Problems
 		require.Len(t, problems, 1, line)
@@ -68,6 +71,14 @@ func TestASenderCannotForgeABudgetOrItsPlace(t *testing.T) {
 	assert.Equal(t, event.TypeProgress, events[1].Type)
 	assert.Equal(t, event.EvidenceClaimed, events[1].Evidence)
 	assert.Nil(t, events[1].Budget)
+}
+
+func TestTimesAndDurationsAsScriptsWriteThem(t *testing.T) {
+	want := time.Date(2027, 1, 1, 10, 0, 0, 5e8, time.UTC)
+	for _, at := range []string{"2027-01-01T10:00:00.5Z", "2027-01-01 10:00:00.500000+00:00", "2027-01-01T11:00:00.5+0100"} {
+		e := read(t, `{"type":"tool.finished","seq":1,"time":"`+at+`","started_at":"`+at+`","expires_at":null,"duration_ms":1199.7}`).Events[0]
+		assert.Equal(t, []any{want, want, int64(1200)}, []any{e.Time.UTC(), e.StartedAt.UTC(), *e.DurationMS}, at)
+	}
 }
 
 func TestALaterTurnKeepsItsNumber(t *testing.T) {
