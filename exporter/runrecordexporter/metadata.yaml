@@ -1,5 +1,4 @@
 type: run_record
-github_project: runstitch/runstitch
 display_name: Run Record Exporter
 description: Stores the execution records of agent runs in SQLite or PostgreSQL, and serves them as a JSON API and as web pages.
 

@@ -1,6 +1,5 @@
 display_name: Agent Run Processor
 type: agent_run
-github_project: runstitch/runstitch
 
 status:
   disable_codecov_badge: true
