@@ -41,6 +41,13 @@ func TestGoodConfigs(t *testing.T) {
 	}
 }
 
+func TestNamingAStorageTurnsTheQueueOn(t *testing.T) {
+	config, err := load(t, `{sending_queue: {storage: file_storage, sizer: bytes, queue_size: 1000000000}}`)
+	require.NoError(t, err)
+	require.True(t, config.Queue.HasValue())
+	assert.Equal(t, "file_storage", config.Queue.Get().StorageID.String())
+}
+
 func TestBadConfigsNameTheirKey(t *testing.T) {
 	for yaml, want := range map[string]string{
 		`{retention: 30}`:                                   "`retention` must be a duration",
