@@ -21,8 +21,12 @@ import (
 var version string
 
 func main() {
-	paceGC()
-	go returnMemoryWhenIdle()
+	if len(os.Args) > 1 && os.Args[1] == "read" {
+		readingPace.keep()
+	} else {
+		servingPace.keep()
+		go returnMemoryWhenIdle()
+	}
 	os.Exit(execute(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 }
 

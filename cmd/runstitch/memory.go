@@ -8,27 +8,38 @@ import (
 	"time"
 )
 
-// The heap may grow by headroomBytes between collections, within these shares
-// of what is live.
-const (
-	headroomBytes = 24 << 20
-	minGCPercent  = 25
-	maxGCPercent  = 600
+// headroomBytes is how much the heap usually grows between two collections.
+const headroomBytes = 24 << 20
+
+// gcPace replaces Go's rule of collecting when the heap has doubled. That rule
+// spends much CPU on a small heap, and doubles the memory of a large one.
+type gcPace struct {
+	// wantedBytes, if set, is the size of heap that headroom gives way to.
+	wantedBytes int64
+	// leastPercent of what is live is the headroom in any case.
+	leastPercent int64
+}
+
+var (
+	servingPace = gcPace{leastPercent: 25}
+	readingPace = gcPace{wantedBytes: 44 << 20, leastPercent: 10}
 )
 
-// paceGC replaces Go's rule of collecting when the heap has doubled, unless GOGC
-// is set. That rule spends much CPU on a small heap, and doubles the memory of
-// thousands of idle streams.
-func paceGC() {
+// keep sets the pace from now on, unless GOGC is set.
+func (p gcPace) keep() {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
+	const mostPercent = 600
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 	metrics.Read(samples)
-	live := samples[0].Value.Uint64() + samples[1].Value.Uint64() + 1
-	debug.SetGCPercent(int(min(max(100*headroomBytes/live, minGCPercent), maxGCPercent))) //nolint:gosec // It is at most maxGCPercent.
+	live, headroom := int64(samples[0].Value.Uint64()+samples[1].Value.Uint64()+1), int64(headroomBytes) //nolint:gosec // No heap has 2^63 bytes.
+	if p.wantedBytes > 0 {
+		headroom = min(headroom, p.wantedBytes-live)
+	}
+	debug.SetGCPercent(int(min(max(100*headroom/live, p.leastPercent), mostPercent)))
 	// The clean-up of an object that nothing holds runs after the next collection.
-	runtime.AddCleanup(new(*byte), func(struct{}) { paceGC() }, struct{}{})
+	runtime.AddCleanup(new(*byte), gcPace.keep, p)
 }
 
 // returnMemoryWhenIdle gives the garbage and the grown stacks of a busy spell

@@ -71,6 +71,7 @@ func TestReadShowsWhereABudgetWouldHaveStoppedTheRun(t *testing.T) {
 	before, after, found := strings.Cut(succeed(t, "read", "--budget", "tool_calls=2", path), "would have stopped the run here")
 	require.True(t, found)
 	assert.Contains(t, before, "order failed")
+	assert.Regexp(t, `notify was requested\n +observed +Asked for 3 tool calls`, before)
 	assert.Contains(t, after, "notify succeeded")
 
 	// Usage that comes with the ending is over the limit, but stops nothing.

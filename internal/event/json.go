@@ -43,8 +43,8 @@ func PayloadOf(value jsontext.Value) Payload {
 // MarshalJSONTo implements json.MarshalerTo.
 func (p Payload) MarshalJSONTo(encoder *jsontext.Encoder) error {
 	value := jsontext.Value(p)
-	if kind := value.Kind(); (kind == '{' || kind == '[') && value.IsValid() {
-		return encoder.WriteValue(value)
+	if kind := value.Kind(); (kind == '{' || kind == '[') && value.IsValid() && encoder.WriteValue(value) == nil {
+		return nil // One that is nested too deep is refused, and leaves the encoder as it was.
 	}
 	return encoder.WriteToken(jsontext.String(string(p)))
 }

@@ -191,14 +191,10 @@ func (e *Event) took(joiner string) string {
 
 // quoting adds the start of text to a sentence, on one line.
 func quoting(sentence, text string) string {
-	runes := 0
-	for i := range text {
-		if runes++; runes > maxQuotedRunes {
-			text = text[:i] + "…"
-			break
-		}
+	if start := FirstRunes(text, maxQuotedRunes); len(start) < len(text) {
+		text = start + "…"
 	}
-	if text = strings.Join(strings.Fields(text), " "); text == "" {
+	if text = OneLine(text); text == "" {
 		return sentence
 	}
 	return sentence + ": " + text

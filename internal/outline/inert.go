@@ -5,12 +5,14 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/runstitch/runstitch/internal/event"
 )
 
 // Inert spells out, as \n or \u202e, each character that would move the cursor,
 // start an escape sequence, break the line or reorder it.
 func Inert(text string) string {
-	if utf8.ValidString(text) && !strings.ContainsFunc(text, IsActive) {
+	if rest := text[event.PlainPrefix(text):]; utf8.ValidString(rest) && !strings.ContainsFunc(rest, IsActive) {
 		return text
 	}
 	var shown strings.Builder

@@ -24,20 +24,26 @@ type Step struct {
 // in which they began. What has no known parent stands at the top.
 func Steps(r *record.Record) []Step {
 	tree := newTree(r)
-	steps := make([]Step, 0, len(r.Tasks)+len(r.Tools)+len(r.Approvals))
-	var pending []Step
-	descend := func(parent node, depth int) {
-		children := tree[parent]
-		delete(tree, parent)
-		for i, child := range slices.Backward(children) {
-			child.Depth, child.Last = depth, i == len(children)-1
-			pending = append(pending, child)
-		}
+	top := tree[node{}]
+	if delete(tree, node{}); len(top) > 0 {
+		top[len(top)-1].Last = true
 	}
-	for descend(node{}, 0); len(pending) > 0; {
-		step := pending[len(pending)-1]
-		pending, steps = pending[:len(pending)-1], append(steps, step)
-		descend(step.node(), step.Depth+1)
+	if len(tree) == 0 {
+		return top
+	}
+	steps := make([]Step, 0, len(r.Tasks)+len(r.Tools)+len(r.Approvals))
+	// pending has, for each depth, the siblings that are still to come.
+	for pending := [][]Step{top}; len(pending) > 0; {
+		depth := len(pending) - 1
+		if len(pending[depth]) == 0 {
+			pending = pending[:depth]
+			continue
+		}
+		step := pending[depth][0]
+		pending[depth] = pending[depth][1:]
+		step.Depth, step.Last = depth, len(pending[depth]) == 0
+		steps, pending = append(steps, step), append(pending, tree[step.node()])
+		delete(tree, step.node())
 	}
 	return steps
 }
@@ -69,7 +75,7 @@ func newTree(r *record.Record) map[node][]Step {
 	for _, approval := range r.Approvals {
 		gated[approval.Tool] = false
 	}
-	tree := map[node][]Step{}
+	tree := map[node][]Step{{}: make([]Step, 0, len(r.Tools))}
 	add := func(parent node, step Step) { tree[parent] = append(tree[parent], step) }
 	for _, task := range r.Tasks {
 		add(within(parents[task.ID]), Step{Task: task})

@@ -46,7 +46,7 @@ func TestEveryStepIsListedOnceWhateverItsParent(t *testing.T) {
 		for i := range rapid.IntRange(0, 7).Draw(t, "count") {
 			id := strconv.Itoa(i)
 			run.Tasks = append(run.Tasks, &record.Task{ID: id, Parent: anyID.Draw(t, "parent")})
-			run.Tools = append(run.Tools, &record.Tool{ID: id, Task: anyID.Draw(t, "task")})
+			run.Tools = append(run.Tools, &record.Tool{ID: id, ToolKind: &record.ToolKind{Task: anyID.Draw(t, "task")}, ToolContent: &record.ToolContent{}})
 			run.Approvals = append(run.Approvals, &record.Approval{ID: id, Tool: anyID.Draw(t, "call"), Task: anyID.Draw(t, "task")})
 			want = append(want, "task"+id, "call"+id, "approval"+id)
 		}

@@ -3,7 +3,6 @@ package record
 import (
 	"cmp"
 	"slices"
-	"unique"
 
 	"github.com/runstitch/runstitch/internal/event"
 )
@@ -15,9 +14,12 @@ type Builder struct {
 	// MaxContentBytes, if set, bounds the content that is kept in all.
 	MaxContentBytes int
 	contentBytes    int
+	// Unrepeated promises that spans come once and in order, which saves memory.
+	Unrepeated bool
 
 	key       Key
-	spans     map[uint64]struct{}
+	spans     int
+	spanIDs   map[uint64]struct{}
 	trace     traceChoice
 	untimed   bool
 	firstTime Time
@@ -27,10 +29,13 @@ type Builder struct {
 	// hints are the labels that spans carry before there is an ending.
 	hints event.Labels
 
-	tasks     map[string]*Task
-	tools     map[string]*Tool
+	tasks map[string]*Task
+	tools []*Tool
+	// toolsByID has those of which another report may come.
+	toolsByID map[string]*Tool
+	kinds     map[ToolKind]*ToolKind
 	approvals map[string]*Approval
-	notes     map[noteKey]note
+	notes     map[noteKey]*note
 	turns     map[int]*turn
 	budgets   map[event.BudgetName]event.Budget
 	live      *Live
@@ -41,15 +46,18 @@ type Builder struct {
 // NewBuilder returns an empty builder for one run.
 func NewBuilder(key Key) *Builder {
 	return &Builder{
-		key: key, spans: map[uint64]struct{}{}, tasks: map[string]*Task{}, tools: map[string]*Tool{},
-		approvals: map[string]*Approval{}, notes: map[noteKey]note{}, turns: map[int]*turn{},
+		key: key, spanIDs: map[uint64]struct{}{}, tasks: map[string]*Task{}, toolsByID: map[string]*Tool{},
+		approvals: map[string]*Approval{}, notes: map[noteKey]*note{}, turns: map[int]*turn{},
 		budgets: map[event.BudgetName]event.Budget{},
 	}
 }
 
 // Add takes in one span. It does not keep s.
 func (b *Builder) Add(s *Span) {
-	b.spans[s.ID] = struct{}{}
+	if b.spans++; !b.Unrepeated {
+		b.spanIDs[s.ID] = struct{}{}
+		b.spans = len(b.spanIDs)
+	}
 	b.trace.offer(s.TraceID, s.Turn)
 	// A task that was replayed from history is untimed in a run that is not.
 	b.untimed = b.untimed || s.IsUntimed && s.Type != event.TypeTaskFinished
@@ -68,7 +76,7 @@ func (b *Builder) Add(s *Span) {
 }
 
 // Spans is the number of different spans that were added.
-func (b *Builder) Spans() int { return len(b.spans) }
+func (b *Builder) Spans() int { return b.spans }
 
 // AddGap marks the record as missing something.
 func (b *Builder) AddGap(gap event.Gap) {
@@ -122,8 +130,8 @@ func (b *Builder) addFact(f *Fact) {
 
 func (b *Builder) addTask(f *Fact) {
 	task := &Task{
-		ID: f.TaskID, Name: Text(f.TaskName), Parent: b.shared(f.ParentTaskID), Worker: b.shared(f.WorkerID),
-		State: f.State, Reason: b.shared(string(f.Reason)), ErrorType: b.shared(f.ErrorType),
+		ID: f.TaskID, Name: Text(f.TaskName), Parent: Text(f.ParentTaskID), Worker: Text(f.WorkerID),
+		State: f.State, Reason: Text(f.Reason), ErrorType: Text(f.ErrorType),
 		Interval: intervalOf(f), Description: keep(b, f.Text), Error: keep(b, f.Error),
 	}
 	weight := rankSeen
@@ -146,38 +154,68 @@ func (b *Builder) addTask(f *Fact) {
 }
 
 func (b *Builder) addTool(f *Fact) {
+	kind := ToolKind{
+		Name: Text(f.ToolName), Task: Text(f.TaskID), Worker: Text(f.WorkerID),
+		Outcome: f.Outcome, ErrorType: Text(f.ErrorType), Bookkeeping: f.Bookkeeping, sawStart: f.SawStart,
+	}
 	tool := &Tool{
-		ID: f.CallID, Name: b.shared(f.ToolName), Task: b.shared(f.TaskID), Worker: b.shared(f.WorkerID),
-		Outcome: event.Outcome(b.shared(string(f.Outcome))), ErrorType: b.shared(f.ErrorType), Bookkeeping: f.Bookkeeping, sawStart: f.SawStart,
-		RequestedAt: TimeOf(f.RequestedAt), Interval: intervalOf(f), ArgumentsBytes: f.ArgumentsBytes, ResultBytes: f.ResultBytes,
-		Arguments: keep(b, f.Arguments), Result: keep(b, f.Result), Error: keep(b, f.Error),
+		ID: f.CallID, RequestedAt: TimeOf(f.RequestedAt), Interval: intervalOf(f), ArgumentsBytes: f.ArgumentsBytes, ResultBytes: f.ResultBytes,
+		ToolContent: ToolContent{keep(b, f.Arguments), keep(b, f.Result), keep(b, f.Error)}.shared(),
 	}
 	weight := rankSeen
 	switch {
 	case f.Type == event.TypeToolRequested:
-		tool.Outcome, tool.RequestedAt, tool.Interval, weight = event.OutcomeRunning, TimeOf(f.Time), Interval{}, rankOpened
+		kind.Outcome, tool.RequestedAt, tool.Interval, weight = event.OutcomeRunning, TimeOf(f.Time), Interval{}, rankOpened
 	case f.Type == event.TypeToolStarted:
-		tool.Outcome, tool.Interval, weight = event.OutcomeRunning, Interval{StartedAt: cmp.Or(tool.StartedAt, TimeOf(f.Time))}, rankOpened
-		tool.sawStart = f.evidence() == event.EvidenceObserved
+		kind.Outcome, tool.Interval, weight = event.OutcomeRunning, Interval{StartedAt: cmp.Or(tool.StartedAt, TimeOf(f.Time))}, rankOpened
+		kind.sawStart = f.evidence() == event.EvidenceObserved
 	case f.Outcome == event.OutcomeWaiting:
 		tool.Interval, weight = Interval{StartedAt: tool.StartedAt}, rankWaiting
 	case f.IsCloseOut || f.Outcome == event.OutcomeUnknown:
 		weight = closedRank(f)
 	}
-	tool.standing = standingOf(f, weight)
-	if other := b.tools[tool.ID]; other != nil {
-		if !tool.standing.beats(other.standing) {
-			tool, other = other, tool
-		}
-		tool.RequestedAt, tool.Arguments = earliest(tool.RequestedAt, other.RequestedAt), cmp.Or(tool.Arguments, other.Arguments)
-		tool.Name, tool.Task = cmp.Or(tool.Name, other.Name), cmp.Or(tool.Task, other.Task)
+	tool.standing, tool.ToolKind = standingOf(f, weight), b.sharedKind(kind)
+	if listed := b.toolsByID[tool.ID]; listed != nil {
+		*listed = b.mergeTools(*tool, *listed)
+		return
 	}
-	b.tools[tool.ID] = tool
+	if b.tools = append(b.tools, tool); !b.Unrepeated || weight != rankSeen {
+		b.toolsByID[tool.ID] = tool
+	}
+}
+
+func (b *Builder) mergeTools(tool, other Tool) Tool {
+	if !tool.standing.beats(other.standing) {
+		tool, other = other, tool
+	}
+	tool.RequestedAt = earliest(tool.RequestedAt, other.RequestedAt)
+	tool.ToolContent = ToolContent{cmp.Or(tool.Arguments, other.Arguments), tool.Result, tool.Error}.shared()
+	b.changeKind(&tool, func(k *ToolKind) { k.Name, k.Task = cmp.Or(k.Name, other.Name), cmp.Or(k.Task, other.Task) })
+	return tool
+}
+
+func (b *Builder) sharedKind(kind ToolKind) *ToolKind {
+	const recent = 256
+	shared := b.kinds[kind]
+	if shared == nil {
+		if b.kinds == nil || len(b.kinds) >= recent {
+			b.kinds = map[ToolKind]*ToolKind{}
+		}
+		shared = new(kind)
+		b.kinds[kind] = shared
+	}
+	return shared
+}
+
+func (b *Builder) changeKind(tool *Tool, change func(*ToolKind)) {
+	kind := *tool.ToolKind
+	change(&kind)
+	tool.ToolKind = b.sharedKind(kind)
 }
 
 func (b *Builder) addApproval(f *Fact) {
 	approval := &Approval{
-		ID: cmp.Or(f.ApprovalID, f.CallID), Tool: Text(f.CallID), ToolName: b.shared(f.ToolName), Task: b.shared(f.TaskID), Worker: b.shared(f.WorkerID),
+		ID: cmp.Or(f.ApprovalID, f.CallID), Tool: Text(f.CallID), ToolName: Text(f.ToolName), Task: Text(f.TaskID), Worker: Text(f.WorkerID),
 		Decision: f.Decision, Interval: intervalOf(f), ExpiresAt: TimeOf(f.ExpiresAt),
 	}
 	weight := rankSeen
@@ -209,15 +247,6 @@ func closedRank(f *Fact) rank {
 
 func intervalOf(f *Fact) Interval {
 	return Interval{StartedAt: TimeOf(f.StartedAt), EndedAt: TimeOf(f.Time), DurationMS: f.DurationMS}
-}
-
-// shared returns one copy of a text that the calls of a long run repeat.
-func (b *Builder) shared(text string) Text {
-	const longRun = 1000
-	if text == "" || len(b.spans) < longRun {
-		return Text(text)
-	}
-	return Text(unique.Make(text).Value())
 }
 
 // keep returns content, unless the builder has had all that it may hold.

@@ -100,7 +100,7 @@ func (b *Builder) State() (state event.State, missing bool) {
 	return last.state, b.awaits(last)
 }
 
-func (b *Builder) awaits(e *ending) bool { return int64(len(b.spans)) < e.totals.Spans }
+func (b *Builder) awaits(e *ending) bool { return int64(b.spans) < e.totals.Spans }
 
 // Patience says what a record still waits for.
 type Patience int

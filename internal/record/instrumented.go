@@ -74,7 +74,7 @@ func (i *instrumented) amend(b *Builder) {
 	}
 	for _, tool := range b.tools {
 		if task := b.tasks[string(tool.Task)]; task != nil {
-			tool.Worker = cmp.Or(tool.Worker, task.Worker)
+			b.changeKind(tool, func(k *ToolKind) { k.Worker = cmp.Or(k.Worker, task.Worker) })
 		}
 	}
 }

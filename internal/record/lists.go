@@ -12,7 +12,7 @@ import (
 // run's state has overtaken.
 func (b *Builder) list(r *Record) {
 	held := map[Text]bool{}
-	r.Approvals = sorted(b.approvals, func(a *Approval) (Time, standing, string) { return a.StartedAt, a.standing, a.ID })
+	r.Approvals = sorted(slices.Collect(maps.Values(b.approvals)), func(a *Approval) (Time, standing, string) { return a.StartedAt, a.standing, a.ID })
 	for _, approval := range r.Approvals {
 		held[approval.Tool] = held[approval.Tool] || approval.Decision == event.DecisionPending
 		if approval.DurationMS == nil && !b.untimed && approval.StartedAt.Known() && approval.EndedAt >= approval.StartedAt {
@@ -22,17 +22,21 @@ func (b *Builder) list(r *Record) {
 	overtaken := standing{position: positionOf(b.lastTurn, lastSeq-1), time: cmp.Or(r.EndedAt, b.lastTime), rank: rankDropped, inferred: true}
 	r.Tools = sorted(b.tools, func(t *Tool) (Time, standing, string) { return cmp.Or(t.RequestedAt, t.StartedAt), t.standing, t.ID })
 	for _, tool := range r.Tools {
+		var outcome event.Outcome
 		switch gated := held[Text(tool.ID)]; {
 		case tool.standing.over():
 		case !r.Open() && gated && !tool.StartedAt.Known() && !slices.Contains(r.Gaps, event.GapMissingEvents):
-			tool.Outcome, tool.standing = event.OutcomeNotRun, overtaken
+			outcome, tool.standing = event.OutcomeNotRun, overtaken
 		case !r.Open():
-			tool.Outcome, tool.standing = event.OutcomeUnknown, overtaken
+			outcome, tool.standing = event.OutcomeUnknown, overtaken
 		case gated:
-			tool.Outcome = event.OutcomeWaiting
+			outcome = event.OutcomeWaiting
+		}
+		if outcome != "" {
+			b.changeKind(tool, func(k *ToolKind) { k.Outcome = outcome })
 		}
 	}
-	r.Tasks = sorted(b.tasks, func(t *Task) (Time, standing, string) { return t.StartedAt, t.standing, t.ID })
+	r.Tasks = sorted(slices.Collect(maps.Values(b.tasks)), func(t *Task) (Time, standing, string) { return t.StartedAt, t.standing, t.ID })
 	slices.SortStableFunc(r.Tasks, func(x, y *Task) int {
 		if c := cmp.Compare(cmp.Or(x.StartedAt, x.standing.time), cmp.Or(y.StartedAt, y.standing.time)); c != 0 {
 			return c
@@ -55,8 +59,7 @@ func (b *Builder) depth(task *Task) (depth int) {
 	return depth
 }
 
-func sorted[T any](items map[string]*T, order func(*T) (began Time, s standing, id string)) []*T {
-	list := slices.AppendSeq(make([]*T, 0, len(items)), maps.Values(items))
+func sorted[T any](list []*T, order func(*T) (began Time, s standing, id string)) []*T {
 	slices.SortFunc(list, func(a, b *T) int {
 		aBegan, aStanding, aID := order(a)
 		bBegan, bStanding, bID := order(b)

@@ -8,96 +8,118 @@ import (
 	"github.com/runstitch/runstitch/internal/event"
 )
 
-// timeline orders a record's entries by time. Events that came in one read share
-// a time, and a span has only its last event's seq, so among those a beginning
-// goes just before the first thing that is known to have happened within it.
+// timeline orders a record's entries by time, and those at one time by position.
 func (b *Builder) timeline(r *Record) Timeline {
 	t := Timeline{tasks: r.Tasks, tools: r.Tools, approvals: r.Approvals}
 	t.moments = make([]moment, 0, 2*len(r.Tasks)+3*len(r.Tools)+2*len(r.Approvals)+len(b.notes)+2*len(b.turns))
-	firstInTask := map[Text]position{}
-	within := func(task Text, at position) {
-		// Each step up lowers a position, so a cycle of parents ends.
-		for task != "" && (firstInTask[task] == 0 || at < firstInTask[task]) {
-			firstInTask[task] = at
-			if known := b.tasks[string(task)]; known != nil {
-				task = known.Parent
-			}
-		}
-	}
-
-	gates := map[Text]*Approval{}
+	t.others = make([]note, 0, len(b.notes)+2*len(b.turns))
+	p := positions{timeline: &t, tasks: b.tasks, gates: map[Text]position{}, firstInTask: map[Text]position{}, crossings: map[Time]position{}}
 	for i, approval := range r.Approvals {
-		s := approval.standing
-		gates[approval.Tool] = cmp.Or(gates[approval.Tool], approval)
-		t.add(cmp.Or(approval.StartedAt, s.time), s.position, phaseApprovalRequested, i)
-		if s.over() {
-			t.add(s.time, s.position, phaseApprovalDecided, i)
+		p.gates[approval.Tool] = cmp.Or(p.gates[approval.Tool], approval.standing.position)
+		t.add(phaseApprovalRequested, i, true)
+		t.add(phaseApprovalDecided, i, approval.standing.over())
+	}
+	for _, n := range b.notes {
+		p.within(Text(n.Task), n.position)
+		switch n.Type {
+		case event.TypeCheckStarted, event.TypeRetry:
+			t.addOther(*n, phaseOpening)
+		case event.TypeBudgetApproaching, event.TypeBudgetExhausted:
+			p.crossings[n.Time] = min(cmp.Or(p.crossings[n.Time], n.position), n.position)
+			t.addOther(*n, phaseNote)
+		default:
+			t.addOther(*n, phaseNote)
 		}
 	}
 	for i, tool := range r.Tools {
-		within(tool.Task, t.addTool(i, tool, gates[Text(tool.ID)]))
-	}
-	for _, n := range slices.SortedFunc(maps.Values(b.notes), note.compare) {
-		within(Text(n.Task), n.position)
-		if n.Type == event.TypeCheckStarted || n.Type == event.TypeRetry {
-			t.addOther(n.Entry, n.position, phaseOpening)
-		} else {
-			t.addOther(n.Entry, n.position, phaseNote)
+		if tool.Task != "" {
+			p.within(tool.Task, p.firstOf(tool))
 		}
-	}
-	for _, task := range r.Tasks {
-		within(Text(task.ID), task.standing.position)
+		t.add(phaseToolRequested, i, tool.RequestedAt.Known())
+		t.add(phaseToolStarted, i, tool.StartedAt.Known())
+		t.add(phaseToolFinished, i, tool.standing.rank != rankOpened)
 	}
 	for i, task := range r.Tasks {
-		if task.StartedAt.Known() {
-			t.add(task.StartedAt, firstInTask[Text(task.ID)], phaseTaskStarted, i)
-		}
-		if task.standing.rank != rankOpened {
-			t.add(task.standing.time, task.standing.position, phaseTaskFinished, i)
-		}
+		p.within(Text(task.ID), task.standing.position)
+		t.add(phaseTaskStarted, i, task.StartedAt.Known())
+		t.add(phaseTaskFinished, i, task.standing.rank != rankOpened)
 	}
 	for _, number := range slices.Sorted(maps.Keys(b.turns)) {
 		t.addTurn(number, b.turns[number])
 	}
-	slices.SortFunc(t.moments, func(a, b moment) int {
-		if a.time != b.time {
-			return cmp.Compare(a.time, b.time)
-		}
-		return cmp.Or(cmp.Compare(a.position, b.position), cmp.Compare(a.phase, b.phase), cmp.Compare(a.index, b.index))
-	})
+	slices.SortFunc(t.moments, p.compare)
 	return t
 }
 
-// addTool returns the position of the call's first entry.
-func (t *Timeline) addTool(index int, tool *Tool, gate *Approval) position {
-	s := tool.standing
-	first := s.position
-	if gate != nil {
-		first = min(first, gate.standing.position)
+// positions places moments among the events of their stream. A span has only its
+// last event's seq, so a beginning goes just before the first thing that is known
+// to have happened within it.
+type positions struct {
+	timeline *Timeline
+	tasks    map[string]*Task
+	// gates has each call's first approval.
+	gates       map[Text]position
+	firstInTask map[Text]position
+	// crossings has the budget entries, each at the time of the event that caused it.
+	crossings map[Time]position
+}
+
+func (p *positions) within(task Text, at position) {
+	// Each step up lowers a position, so a cycle of parents ends.
+	for task != "" && (p.firstInTask[task] == 0 || at < p.firstInTask[task]) {
+		p.firstInTask[task] = at
+		if known := p.tasks[string(task)]; known != nil {
+			task = known.Parent
+		}
 	}
-	if tool.RequestedAt.Known() {
-		t.add(tool.RequestedAt, first, phaseToolRequested, index)
+}
+
+func (p *positions) firstOf(tool *Tool) position {
+	last := tool.standing.position
+	return min(last, cmp.Or(p.gates[Text(tool.ID)], last), cmp.Or(p.crossings[tool.RequestedAt], last))
+}
+
+func (p *positions) of(m moment) position {
+	switch t := p.timeline; m.phase {
+	case phaseTaskStarted:
+		return p.firstInTask[Text(t.tasks[m.index].ID)]
+	case phaseTaskFinished:
+		return t.tasks[m.index].standing.position
+	case phaseToolRequested:
+		return p.firstOf(t.tools[m.index])
+	case phaseToolStarted, phaseToolFinished:
+		return t.tools[m.index].standing.position
+	case phaseApprovalRequested, phaseApprovalDecided:
+		return t.approvals[m.index].standing.position
+	default:
+		return t.others[m.index].position
 	}
-	if tool.StartedAt.Known() {
-		t.add(tool.StartedAt, s.position, phaseToolStarted, index)
+}
+
+func (p *positions) compare(a, b moment) int {
+	if byTime := cmp.Compare(p.timeline.timeOf(a), p.timeline.timeOf(b)); byTime != 0 {
+		return byTime
 	}
-	if s.rank != rankOpened {
-		t.add(s.time, s.position, phaseToolFinished, index)
+	if byPlace := cmp.Or(cmp.Compare(p.of(a), p.of(b)), cmp.Compare(a.phase, b.phase)); byPlace != 0 {
+		return byPlace
 	}
-	return first
+	if a.phase == phaseOpening || a.phase == phaseNote {
+		return p.timeline.others[a.index].compare(&p.timeline.others[b.index])
+	}
+	return cmp.Compare(a.index, b.index)
 }
 
 // addTurn leaves out an ending that a better one has replaced.
 func (t *Timeline) addTurn(number int, of *turn) {
 	if of.startedAt.Known() {
 		started := event.Event{Type: event.TypeRunStarted, Turn: number, Time: of.startedAt.Time()}
-		t.addOther(entryOf(&started), positionOf(number, 0), phaseOpening)
+		t.addOther(note{entryOf(&started), positionOf(number, 0)}, phaseOpening)
 	}
 	best := of.best()
 	for weight, e := range of.endings {
 		if e != nil && (e == best || rank(weight) == rankWaiting) { //nolint:gosec // The index is a rank.
 			entry := Entry{Time: e.time, Type: e.kind, Evidence: e.evidence(), Line: e.line, Status: string(e.state)}
-			t.addOther(entry, positionOf(number, lastSeq), phaseNote)
+			t.addOther(note{entry, positionOf(number, lastSeq)}, phaseNote)
 		}
 	}
 }

@@ -107,8 +107,23 @@ type Task struct {
 }
 
 // Tool is one call. Its StartedAt is unknown if it never passed the gate.
+//
+// A run may have very many, so what they have in common is shared: neither of the
+// embedded pointers is nil, and nothing is written through them.
 type Tool struct {
-	ID          string        `json:"id"`
+	ID string `json:"id"`
+	*ToolKind
+	RequestedAt Time `json:"requested_at"`
+	Interval
+	ArgumentsBytes *int64 `json:"arguments_bytes"`
+	ResultBytes    *int64 `json:"result_bytes"`
+	*ToolContent
+
+	standing standing
+}
+
+// ToolKind is what many calls of a run have in common.
+type ToolKind struct {
 	Name        Text          `json:"name"`
 	Task        Text          `json:"task"`
 	Worker      Text          `json:"worker"`
@@ -116,15 +131,29 @@ type Tool struct {
 	ErrorType   Text          `json:"error_type"`
 	Bookkeeping bool          `json:"bookkeeping"`
 	sawStart    bool
-	RequestedAt Time `json:"requested_at"`
-	Interval
-	ArgumentsBytes *int64        `json:"arguments_bytes"`
-	ResultBytes    *int64        `json:"result_bytes"`
-	Arguments      event.Payload `json:"arguments,omitzero"`
-	Result         event.Payload `json:"result,omitzero"`
-	Error          string        `json:"error,omitzero"`
+}
 
-	standing standing
+// ToolContent is what the content policy kept of a call.
+type ToolContent struct {
+	Arguments event.Payload `json:"arguments,omitzero"`
+	Result    event.Payload `json:"result,omitzero"`
+	Error     string        `json:"error,omitzero"`
+}
+
+var noContent ToolContent
+
+func (c ToolContent) shared() *ToolContent {
+	if c == noContent {
+		return &noContent
+	}
+	return new(c)
+}
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (t *Tool) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	type fields Tool
+	*t = Tool{ToolKind: &ToolKind{}, ToolContent: &ToolContent{}}
+	return json.UnmarshalDecode(decoder, (*fields)(t))
 }
 
 // Approval is one wait for a person. Its Interval is the wait.

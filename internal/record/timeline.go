@@ -33,7 +33,7 @@ type Timeline struct {
 	tasks     []*Task
 	tools     []*Tool
 	approvals []*Approval
-	others    []Entry
+	others    []note
 	untimed   bool
 }
 
@@ -53,10 +53,29 @@ const (
 )
 
 type moment struct {
-	time     Time
-	position position
-	index    int32 // in the list that the phase names
-	phase    phase
+	index int32 // in the list that the phase names
+	phase phase
+}
+
+func (t *Timeline) timeOf(m moment) Time {
+	switch m.phase {
+	case phaseTaskStarted:
+		return t.tasks[m.index].StartedAt
+	case phaseTaskFinished:
+		return t.tasks[m.index].standing.time
+	case phaseToolRequested:
+		return t.tools[m.index].RequestedAt
+	case phaseToolStarted:
+		return t.tools[m.index].StartedAt
+	case phaseToolFinished:
+		return t.tools[m.index].standing.time
+	case phaseApprovalRequested:
+		return cmp.Or(t.approvals[m.index].StartedAt, t.approvals[m.index].standing.time)
+	case phaseApprovalDecided:
+		return t.approvals[m.index].standing.time
+	default:
+		return t.others[m.index].Time
+	}
 }
 
 // Len is the number of entries.
@@ -79,7 +98,7 @@ func (t Timeline) At(i int) Entry {
 	var entry Entry
 	switch m.phase {
 	case phaseOpening, phaseNote:
-		entry = t.others[m.index]
+		entry = t.others[m.index].Entry
 	case phaseTaskStarted, phaseTaskFinished:
 		entry = t.tasks[m.index].entry(m)
 	case phaseApprovalRequested, phaseApprovalDecided:
@@ -87,7 +106,7 @@ func (t Timeline) At(i int) Entry {
 	case phaseToolRequested, phaseToolStarted, phaseToolFinished:
 		entry = t.tools[m.index].entry(m)
 	}
-	if entry.Time = m.time; t.untimed {
+	if entry.Time = t.timeOf(m); t.untimed {
 		entry.Time = 0
 	}
 	return entry
@@ -113,18 +132,20 @@ func (t *Timeline) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	err := json.UnmarshalDecode(decoder, &entries)
 	*t = Timeline{}
 	for _, entry := range entries {
-		t.addOther(entry, 0, phaseNote)
+		t.addOther(note{Entry: entry}, phaseNote)
 	}
 	return err
 }
 
-func (t *Timeline) addOther(entry Entry, at position, p phase) {
-	t.add(entry.Time, at, p, len(t.others))
-	t.others = append(t.others, entry)
+func (t *Timeline) addOther(n note, p phase) {
+	t.add(p, len(t.others), true)
+	t.others = append(t.others, n)
 }
 
-func (t *Timeline) add(time Time, at position, p phase, index int) {
-	t.moments = append(t.moments, moment{time: time, position: at, phase: p, index: int32(index)}) //nolint:gosec // No run holds 2^31 things.
+func (t *Timeline) add(p phase, index int, happened bool) {
+	if happened {
+		t.moments = append(t.moments, moment{phase: p, index: int32(index)}) //nolint:gosec // No run holds 2^31 things.
+	}
 }
 
 func entryOf(e *event.Event) Entry {
@@ -189,7 +210,7 @@ func (b *Builder) addNote(f *Fact) {
 	}
 	e := f.Event
 	e.Evidence, e.Text = f.evidence(), keep(b, f.Text)
-	next := note{Entry: entryOf(&e), position: f.position()}
+	next := &note{Entry: entryOf(&e), position: f.position()}
 	if e.Type == event.TypeReply {
 		next.Text = e.Text
 	}
@@ -199,7 +220,7 @@ func (b *Builder) addNote(f *Fact) {
 	}
 }
 
-func (n note) compare(other note) int {
+func (n *note) compare(other *note) int {
 	return cmp.Or(
 		cmp.Compare(n.Time, other.Time), cmp.Compare(n.position, other.position), cmp.Compare(n.Type, other.Type),
 		cmp.Compare(n.Tool, other.Tool), cmp.Compare(n.Task, other.Task), cmp.Compare(n.Line, other.Line),

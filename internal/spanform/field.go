@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
+
+	"github.com/runstitch/runstitch/internal/event"
 )
 
 // field ties one attribute to one place in a T, in both directions. A zero or
@@ -121,7 +123,7 @@ func optional[T any](key string, at func(*T) **int64) field[T] {
 		},
 		func(value pcommon.Value, into *T) {
 			if value.Type() == pcommon.ValueTypeInt {
-				*at(into) = new(value.Int())
+				*at(into) = event.Known(value.Int())
 			}
 		},
 	}

@@ -93,13 +93,7 @@ func (s *savedStream) readFrames(buffer []byte, n int, rest io.Reader) (err erro
 	splitter := &s.reader.Splitter
 	splitter.Saved = true
 	for !s.reader.Unknown() {
-		for p := buffer[:n]; len(p) > 0; {
-			used, f := splitter.Next(p)
-			if p = p[used:]; f != nil {
-				s.frame(f)
-			}
-		}
-		if err != nil {
+		if splitter.Each(buffer[:n], s.frame); err != nil {
 			break
 		}
 		n, err = rest.Read(buffer)

@@ -49,7 +49,7 @@ func (r *runs) add(finished *spanform.Finished) error {
 	if run == nil {
 		r.seen++
 		run = &openRun{builder: record.NewBuilder(key), place: r.seen}
-		run.builder.MaxContentBytes = maxContentBytes
+		run.builder.MaxContentBytes, run.builder.Unrepeated = maxContentBytes, true
 		r.open[key] = run
 	}
 	run.builder.Add(span)

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/text/transform"
 
+	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/outline"
 	"github.com/runstitch/runstitch/internal/record"
 )
@@ -32,15 +33,15 @@ func (jsonEscaper) Transform(dst, src []byte, atEOF bool) (written, read int, er
 		if len(dst)-written < longest {
 			return written, read, transform.ErrShortDst
 		}
-		if ascii := asciiPrefix(src[read:min(len(src), read+len(dst)-written)]); len(ascii) > 0 {
-			written, read = written+copy(dst[written:], ascii), read+len(ascii)
+		if plain := event.PlainPrefix(src[read:min(len(src), read+len(dst)-written)]); plain > 0 {
+			written, read = written+copy(dst[written:], src[read:read+plain]), read+plain
 			continue
 		}
 		if !atEOF && !utf8.FullRune(src[read:]) {
 			return written, read, transform.ErrShortSrc
 		}
 		r, size := utf8.DecodeRune(src[read:])
-		if outline.IsActive(r) {
+		if r != '\n' && outline.IsActive(r) {
 			written += len(fmt.Appendf(dst[written:written], `\u%04x`, r))
 		} else {
 			written += copy(dst[written:], src[read:read+size])
@@ -48,13 +49,4 @@ func (jsonEscaper) Transform(dst, src []byte, atEOF bool) (written, read int, er
 		read += size
 	}
 	return written, read, nil
-}
-
-func asciiPrefix(text []byte) []byte {
-	for i, c := range text {
-		if c >= utf8.RuneSelf {
-			return text[:i]
-		}
-	}
-	return text
 }

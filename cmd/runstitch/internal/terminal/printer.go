@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/outline"
 )
 
@@ -108,9 +109,8 @@ func padLeft(text string, width int) string  { return padding(text, width) + tex
 
 // excerpt is the start of some content, on one line.
 func excerpt(text string, width int) string {
-	runes := []rune(outline.Inert(strings.Join(strings.Fields(text), " ")))
-	if len(runes) <= width {
-		return string(runes)
+	if text = outline.Inert(event.OneLine(text)); event.FirstRunes(text, width) == text {
+		return text
 	}
-	return string(runes[:width-1]) + "…"
+	return event.FirstRunes(text, width-1) + "…"
 }

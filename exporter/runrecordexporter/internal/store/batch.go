@@ -48,14 +48,8 @@ func gather(spans iter.Seq2[record.Key, *record.Span]) ([]*arrival, error) {
 		}
 		span.RunID = "" // The run's row has it.
 		line.Reset()
-		if json.MarshalEncode(encoder, span) != nil {
-			// Only content can fail, by being nested too deep. It must not cost the batch.
-			line.Reset()
-			encoder.Reset(&line, event.JSONOptions)
-			span.Content, span.Notes, span.Gaps = event.Content{}, nil, append(span.Gaps, event.GapUnreadableEvent)
-			if err := json.MarshalEncode(encoder, span); err != nil {
-				return nil, err
-			}
+		if err := json.MarshalEncode(encoder, span); err != nil {
+			return nil, err
 		}
 		a.chunk = append(a.chunk, line.Bytes()...)
 	}

@@ -47,13 +47,14 @@ func TestNoSpanIsTooOddToStoreAndShow(t *testing.T) {
 	})
 }
 
-func TestContentThatCannotBeStoredCostsOnlyItself(t *testing.T) {
+func TestContentThatIsNestedTooDeepIsStoredAsText(t *testing.T) {
 	s, run := storetest.SQLite(t).Open(t), recordtest.NewRun("", "r", epoch)
 	deepest := event.Payload(strings.Repeat("[", 10_000) + strings.Repeat("]", 10_000))
 	run.Finish(event.Event{Type: event.TypeToolFinished, CallID: "c", Outcome: event.OutcomeReturned, Content: event.Content{Result: deepest}})
 	write(t, s, run.Complete().Spans...)
 	r := requireState(t, s, event.StateCompleted)
-	require.Equal(t, []any{event.OutcomeReturned, []event.Gap{event.GapUnreadableEvent}}, []any{r.Tools[0].Outcome, r.Gaps})
+	require.Equal(t, deepest, r.Tools[0].Result)
+	require.Contains(t, asJSON(t, r), `"result":"[[[`)
 }
 
 func spoil(r *rapid.T, span ptrace.Span, odd any) {

@@ -213,6 +213,9 @@ func (r *run) note(e *event.Event) {
 	case count >= maxProgressNotes && e.Type == event.TypeProgress:
 	case count >= maxNotes:
 		r.addGap(event.GapRunTooLarge)
+		if e.Type == event.TypeReply {
+			*r.notes.change(r.notes.rows[count-1]) = *e // It may be the answer.
+		}
 	default:
 		r.notes.add(count).value = *e
 	}

@@ -159,7 +159,7 @@ func optional[T any](c *codec, p **T, code func(*codec, *T)) {
 		*p = nil
 		return
 	}
-	if *p == nil {
+	if c.reading {
 		*p = new(T)
 	}
 	code(c, *p)

@@ -95,6 +95,13 @@ func (g *Engine) itemOf(r *run, t *turnRow, kind itemKind, id string, opens bool
 	}
 	r.busy = true
 	value := item{turn: t.key, seq: t.value.lastSeq, scope: t.value.scope, slot: -1}
+	if r.wasShed(key) {
+		value.closure = closureObserved
+		return &itemRow{key: key, value: value, changed: true}, false
+	}
+	if g.settings.Divert != nil {
+		r.shedOldCalls()
+	}
 	if len(r.items.rows) >= g.settings.MaxRunItems {
 		// It is not kept. Its finishing event stands alone, and its opening one is counted.
 		r.addGap(event.GapRunTooLarge)

@@ -61,6 +61,8 @@ type run struct {
 	openItems []*itemRow
 	approvals int
 	paused    bool
+
+	shed shedding
 }
 
 type (

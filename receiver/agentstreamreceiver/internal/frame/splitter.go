@@ -85,11 +85,24 @@ func (s *Splitter) AtBoundary() bool {
 // Skipping reports whether the rest of an oversized event is being passed over.
 func (s *Splitter) Skipping() bool { return s.skipLine || s.skipFrame }
 
+// Each consumes all of p, and calls use with each frame that it completes.
+func (s *Splitter) Each(p []byte, use func(*Frame)) {
+	hasCR := bytes.IndexByte(p, '\r') >= 0
+	for len(p) > 0 {
+		n, f := s.next(p, hasCR)
+		if p = p[n:]; f != nil {
+			use(f)
+		}
+	}
+}
+
 // Next consumes p up to the end of the next frame and returns that frame, or
 // consumes all of p and returns nil. An oversized event is returned, Truncated,
 // as soon as it passes the limit.
-func (s *Splitter) Next(p []byte) (consumed int, f *Frame) {
-	if n := s.simpleFrame(p); n > 0 {
+func (s *Splitter) Next(p []byte) (consumed int, f *Frame) { return s.next(p, true) }
+
+func (s *Splitter) next(p []byte, mayHaveCR bool) (consumed int, f *Frame) {
+	if n := s.simpleFrame(p, mayHaveCR); n > 0 {
 		return n, &s.frame
 	}
 	s.resume()
@@ -118,25 +131,25 @@ func (s *Splitter) Next(p []byte) (consumed int, f *Frame) {
 
 // simpleFrame is the path of nearly every event: "data: …" and a blank line,
 // perhaps after "event: …", whole in p. It copies nothing.
-func (s *Splitter) simpleFrame(p []byte) int {
+func (s *Splitter) simpleFrame(p []byte, mayHaveCR bool) int {
 	if s.format != formatSSE || s.afterCR || len(s.event) > 0 || s.postponed != nil || !s.AtBoundary() {
 		return 0
 	}
 	var name []byte
 	start, lines := 0, 2
-	if bytes.HasPrefix(p, []byte("event: ")) {
+	if begins(p, "event: ") {
 		if start = bytes.IndexByte(p, '\n') + 1; start == 0 {
 			return 0
 		}
 		name, lines = p[len("event: "):start-1], 3
 	}
-	if !bytes.HasPrefix(p[start:], []byte("data: ")) {
+	if !begins(p[start:], "data: ") {
 		return 0
 	}
 	start += len("data: ")
 	size := bytes.IndexByte(p[start:], '\n')
 	end := start + size
-	if size <= 0 || size > s.MaxBytes || end+1 >= len(p) || p[end+1] != '\n' || bytes.IndexByte(p[:end], '\r') >= 0 {
+	if size <= 0 || size > s.MaxBytes || end+1 >= len(p) || p[end+1] != '\n' || mayHaveCR && bytes.IndexByte(p[:end], '\r') >= 0 {
 		return 0
 	}
 	data := p[start:end]
@@ -158,6 +171,11 @@ func (s *Splitter) Flush() *Frame {
 		}
 	}
 	return s.dispatch(false)
+}
+
+// begins is bytes.HasPrefix in a form that compiles to a comparison of words.
+func begins(p []byte, prefix string) bool {
+	return len(p) >= len(prefix) && string(p[:len(prefix)]) == prefix
 }
 
 func endsInBlank(p []byte) bool {

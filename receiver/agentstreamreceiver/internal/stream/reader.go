@@ -111,11 +111,8 @@ func (r *Reader) EndRun(key string, fallback turn.Ending, now time.Time) {
 
 // Write reads all of p, which arrived at now.
 func (r *Reader) Write(p []byte, now time.Time) {
-	for len(p) > 0 && !r.unknown {
-		n, f := r.Splitter.Next(p)
-		if p = p[n:]; f != nil {
-			r.Frame(f, now)
-		}
+	if !r.unknown {
+		r.Splitter.Each(p, func(f *frame.Frame) { r.Frame(f, now) })
 	}
 }
 

@@ -70,8 +70,9 @@ type Call struct {
 	Approval *Approval `json:"-"`
 
 	commentary string
-	// frame is where the call was first seen; carried, that it was in an earlier turn.
+	// frame and step are where the call was first seen; carried, that it was in an earlier turn.
 	frame   int
+	step    int64
 	carried bool
 	// early is a result that came before its approval's decision.
 	early *Result
@@ -99,7 +100,20 @@ type Result struct {
 }
 
 // Call returns the newest call with the producer's id, open or not, or nil.
-func (t *Turn) Call(providerID string) *Call { return t.calls.find(providerID) }
+func (t *Turn) Call(providerID string) *Call {
+	providerID = event.Name(providerID)
+	c, known := t.calls.newest[providerID]
+	if known && c == nil {
+		return &Call{ID: providerID, ProviderID: providerID, Name: unnamedTool, Outcome: event.OutcomeUnknown}
+	}
+	return c
+}
+
+const unnamedTool = "unknown"
+
+// InStep reports whether c was first seen since the newest BeginStep, or if there
+// was none, in this turn.
+func (t *Turn) InStep(c *Call) bool { return c != nil && !c.carried && c.step == t.usage.steps }
 
 // NewestCall returns the newest unfinished call that matches, or nil. A nil
 // function matches all.
@@ -112,9 +126,9 @@ func (t *Turn) OpenCalls() []*Call { return t.calls.all() }
 // can see a call twice looks it up with Call first.
 func (t *Turn) Request(spec CallSpec) *Call {
 	c := &Call{
-		ProviderID: event.Name(spec.ID), Name: event.Name(cmp.Or(spec.Name, "unknown")), Worker: event.Name(spec.Worker),
+		ProviderID: event.Name(spec.ID), Name: event.Name(cmp.Or(spec.Name, unnamedTool)), Worker: event.Name(spec.Worker),
 		Client: spec.Client, ExplicitStart: spec.ExplicitStart, Bookkeeping: spec.Bookkeeping,
-		commentary: spec.Commentary, frame: t.frames,
+		commentary: spec.Commentary, frame: t.frames, step: t.usage.steps,
 	}
 	c.ID = t.calls.uniqueID(cmp.Or(c.ProviderID, "call"))
 	t.newestCallID = c.ProviderID
@@ -218,7 +232,7 @@ func (t *Turn) finish(c *Call, result *Result) {
 		e.ErrorType = event.Name(cmp.Or(result.ErrorType, "tool_error"))
 	}
 	if len(result.Output) > 0 && !t.truncated {
-		e.ResultBytes = new(int64(len(result.Output)))
+		e.ResultBytes = event.Known(int64(len(result.Output)))
 	}
 	e.Result, e.Error = t.payload(result.Output), t.content(result.Error)
 	t.emit(e)
@@ -237,7 +251,11 @@ func (t *Turn) finishEvent(c *Call, outcome event.Outcome, evidence event.Eviden
 	e.ArgumentsHash, e.ArgumentsBytes, e.StartSeen = c.ArgumentsHash, c.ArgumentsBytes, c.StartSeen
 	if outcome != event.OutcomeWaiting {
 		c.Outcome, c.Arguments, c.early = outcome, "", nil
-		t.calls.close(c.ProviderID, c)
+		t.calls.unlist(c)
+		if t.finished = append(t.finished, c); len(t.finished) > wholeCalls {
+			t.calls.forget(t.finished[0].ProviderID, t.finished[0])
+			t.finished[0], t.finished = nil, t.finished[1:]
+		}
 	}
 	return e
 }
@@ -271,7 +289,7 @@ func (t *Turn) setArguments(c *Call, arguments jsontext.Value) {
 		return
 	}
 	text := string(event.PayloadOf(arguments))
-	c.ArgumentsBytes = new(int64(len(text)))
+	c.ArgumentsBytes = event.Known(int64(len(text)))
 	c.ArgumentsHash = hashArguments(t.run.ID, text, c.commentary)
 	c.Arguments = t.payload(arguments)
 }

@@ -11,6 +11,9 @@ import (
 // remembers. Past it, a finished one is forgotten.
 const MaxRemembered = 50_000
 
+// wholeCalls is how many finished calls are remembered by more than their id.
+const wholeCalls = 1024
+
 // registry gives things ids that are unique in the run, and finds them by the
 // producer's id.
 type registry[T comparable] struct {
@@ -59,12 +62,28 @@ func (r *registry[T]) find(providerID string) T {
 }
 
 func (r *registry[T]) close(providerID string, item T) {
+	r.unlist(item)
+	if len(r.newest) > MaxRemembered {
+		r.forget(providerID, item)
+	}
+}
+
+func (r *registry[T]) unlist(item T) {
 	if entry, ok := r.entries[item]; ok {
 		r.open.Remove(entry)
 		delete(r.entries, item)
 	}
-	if len(r.newest) > MaxRemembered && r.newest[providerID] == item {
+}
+
+// forget lets go of a closed item. Within the bound, its id stays known.
+func (r *registry[T]) forget(providerID string, item T) {
+	var none T
+	switch {
+	case r.newest[providerID] != item:
+	case len(r.newest) > MaxRemembered:
 		delete(r.newest, providerID)
+	default:
+		r.newest[providerID] = none
 	}
 }
 

@@ -28,7 +28,7 @@ func (t *Turn) Relay(e *event.Event) {
 		e.Time = t.tick()
 	} else {
 		// Its own times make even a saved file a timed one.
-		t.settings.Untimed, t.now, t.last = false, e.Time, e.Time
+		t.settings.Untimed, t.last = false, moment{base: e.Time}
 	}
 	if e.EndsTurn() {
 		e.Gaps = append(e.Gaps, t.gaps...)

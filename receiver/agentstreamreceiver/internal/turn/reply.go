@@ -2,7 +2,6 @@ package turn
 
 import (
 	"bytes"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -20,7 +19,7 @@ const (
 // becomes one event; otherwise the turn gets one, for the last stretch.
 type reply struct {
 	pending bool
-	at      time.Time
+	at      moment
 	text    []byte
 }
 
@@ -33,7 +32,7 @@ func (t *Turn) SawText() {
 	if !t.begun {
 		t.Begin()
 	}
-	t.reply.pending, t.reply.at = true, t.tick()
+	t.reply.pending, t.reply.at = true, t.mark()
 }
 
 // Text adds a piece of the agent's reply.
@@ -79,7 +78,7 @@ func (t *Turn) flushReply(aside bool) {
 		return
 	}
 	e := t.blank(event.TypeReply, event.EvidenceClaimed)
-	e.Time, e.CloseOut = t.reply.at, t.closing
+	e.Time, e.CloseOut = t.reply.at.time(), t.closing
 	text := t.reply.text
 	if aside && !t.settings.Paragraphs && len(text) > asideBytes {
 		if space := bytes.IndexAny(text[asideBytes:], " \n"); space >= 0 {

@@ -55,7 +55,7 @@ type Turn struct {
 	settings Settings
 	sink     Sink
 
-	now, last   time.Time
+	last        moment
 	ticks       int64
 	begun       bool
 	closing     bool // writing the close-outs of an ending that the agent did not send
@@ -77,6 +77,8 @@ type Turn struct {
 	approvals    registry[*Approval]
 	check        *openCheck
 	checks       int
+	// finished are the newest calls that have ended.
+	finished []*Call
 
 	usage usage
 	reply reply
@@ -85,7 +87,7 @@ type Turn struct {
 // New returns a Turn that has emitted nothing yet. The time is now until the
 // first call of At.
 func New(run Run, settings Settings, sink Sink, now time.Time) *Turn {
-	return &Turn{run: run, settings: settings, sink: sink, now: now}
+	return &Turn{run: run, settings: settings, sink: sink, last: justBefore(now)}
 }
 
 // Run returns the run as it is known now.
@@ -107,13 +109,6 @@ func (t *Turn) Begin() {
 	if !t.begun {
 		t.begun, t.relabel = true, true
 		t.emit(t.blank(event.TypeRunStarted, event.EvidenceObserved))
-	}
-}
-
-// At sets the arrival time of what follows.
-func (t *Turn) At(now time.Time) {
-	if !t.settings.Untimed {
-		t.now = now
 	}
 }
 
@@ -159,18 +154,6 @@ func (t *Turn) AddKey(key string) {
 // the work of extracting it.
 func (t *Turn) KeepsContent() bool { return t.settings.ContentBytes > 0 }
 
-// tick returns the time of the next event. No two are equal, so that time alone
-// orders a run's events.
-func (t *Turn) tick() time.Time {
-	t.ticks++
-	if t.now.After(t.last) {
-		t.last = t.now
-	} else {
-		t.last = t.last.Add(time.Microsecond)
-	}
-	return t.last
-}
-
 // next returns the event to fill in and emit, which takes it back.
 func (t *Turn) next(kind event.Type, evidence event.Evidence) *event.Event {
 	t.Begin()
@@ -206,25 +189,6 @@ func (t *Turn) send(e *event.Event) {
 	}
 	e.Untimed = e.Untimed || t.settings.Untimed
 	t.sink.Event(e)
-}
-
-// timed gives a finishing event its start and duration. The producer's own
-// figure, if any, is preferred to ours.
-func (t *Turn) timed(e *event.Event, start time.Time, reportedMS *int64) {
-	const longest = 365 * 24 * time.Hour
-	if reportedMS != nil && (*reportedMS < 0 || *reportedMS > longest.Milliseconds()) {
-		reportedMS = nil
-	}
-	e.StartedAt, e.DurationMS = start, reportedMS
-	switch {
-	case reportedMS == nil && !t.settings.Untimed:
-		e.DurationMS = new(e.Time.Sub(start).Milliseconds())
-	case reportedMS != nil && t.settings.Untimed:
-		// With no clock, reported durations lay out the trace.
-		if end := start.Add(time.Duration(*reportedMS) * time.Millisecond); end.After(e.Time) {
-			e.Time, t.last = end, end
-		}
-	}
 }
 
 // content returns as much of text as the events carry.

@@ -59,6 +59,20 @@ func TestIDsStayUniquePastWhatIsRemembered(t *testing.T) {
 	}
 }
 
+func TestAFinishedCallStaysKnownAsFinished(t *testing.T) {
+	turn, _ := newTurn(Settings{})
+	turn.sink = discard{}
+	const calls = MaxRemembered + 2*wholeCalls
+	for i := range calls {
+		turn.Finish(turn.Request(CallSpec{ID: strconv.Itoa(i), Name: "ls"}), Result{Outcome: event.OutcomeSucceeded})
+	}
+	require.NotNil(t, turn.Call("0"))
+	assert.False(t, turn.Call("0").Open())
+	assert.Equal(t, event.OutcomeSucceeded, turn.Call(strconv.Itoa(calls-1)).Outcome)
+	assert.Nil(t, turn.Call("never"))
+	assert.LessOrEqual(t, len(turn.calls.newest), MaxRemembered+1)
+}
+
 type discard struct{ *sink }
 
 func (discard) Event(*event.Event) {}

@@ -12,7 +12,7 @@ type usage struct {
 	steps         int64
 	step          *event.ModelStep
 	stepStart     time.Time
-	stepEnd       time.Time
+	stepEnd       moment
 }
 
 // AddUsage reports tokens on top of those reported before. Usage that comes
@@ -55,13 +55,13 @@ func (t *Turn) BeginStep() {
 	t.EndStep()
 	t.Begin()
 	t.usage.steps++
-	t.usage.step, t.usage.stepStart, t.usage.stepEnd = &event.ModelStep{Number: t.usage.steps}, t.tick(), time.Time{}
+	t.usage.step, t.usage.stepStart, t.usage.stepEnd = &event.ModelStep{Number: t.usage.steps}, t.tick(), moment{}
 }
 
 // ModelOutput notes that the open step's model has just produced something.
 // If it is ever called, the step ends at the last such moment, so that tools
 // which run before the step is closed do not count as the model's time.
-func (t *Turn) ModelOutput() { t.usage.stepEnd = t.tick() }
+func (t *Turn) ModelOutput() { t.usage.stepEnd = t.mark() }
 
 // DropStep forgets the open model call, for a stream that turns out not to
 // show any.
@@ -75,10 +75,10 @@ func (t *Turn) EndStep() {
 	}
 	t.usage.step = nil
 	e := t.next(event.TypeUsage, event.EvidenceObserved)
-	if end := t.usage.stepEnd; !end.IsZero() {
-		e.Time = end
-		if t.reply.at.After(end) {
-			e.Time = t.reply.at
+	if t.usage.stepEnd != (moment{}) {
+		e.Time = t.usage.stepEnd.time()
+		if replied := t.reply.at.time(); replied.After(e.Time) {
+			e.Time = replied
 		}
 	}
 	e.ModelStep, e.Model, e.CloseOut = step, t.run.Labels.Model, t.closing

@@ -12,15 +12,11 @@ import (
 func (d *decoder) introduce(p *part) *turn.Call {
 	d.turn.ModelOutput()
 	call := d.turn.Call(p.ToolCallID)
-	if _, inStep := d.stepCalls[call]; call.Open() && (inStep || d.steps == 0) {
+	if call.Open() && (d.turn.InStep(call) || d.steps == 0) {
 		return call
 	}
 	call = d.turn.Request(turn.CallSpec{ID: p.ToolCallID, Name: p.ToolName, Arguments: p.Input, Partial: true})
-	p.Input = nil
-	if d.stepCalls == nil || len(d.stepCalls) >= turn.MaxRemembered {
-		d.stepCalls = map[*turn.Call]struct{}{}
-	}
-	d.stepCalls[call] = struct{}{}
+	p.Input, d.stepHasCall = nil, true
 	return call
 }
 

@@ -1,7 +1,6 @@
 package aisdk
 
 import (
-	"bytes"
 	"errors"
 	"strings"
 
@@ -38,10 +37,9 @@ type decoder struct {
 	cfg   *Config
 	shape dialect.Shape
 
-	steps int
-	// stepCalls are the calls of the newest step.
-	stepCalls map[*turn.Call]struct{}
-	usage     usage
+	steps       int
+	stepHasCall bool
+	usage       usage
 	// ended is set by an error or an abort, which no later finish takes back.
 	ended bool
 	// justReset says that the newest part that counts was a reset-step.
@@ -79,20 +77,19 @@ func (d *decoder) Decode(f *frame.Frame) error {
 // delta takes the deltas as the SDK writes them, with no parse. Written in any
 // other way, they go the way of all parts.
 func (d *decoder) delta(data []byte) bool {
-	const text, empty = `{"type":"text-delta",`, `"delta":""}`
-	switch {
-	case !bytes.HasSuffix(data, []byte(`"}`)):
+	switch view := dialect.View(data); {
+	case !strings.HasSuffix(view, `"}`):
 		return false
-	case bytes.HasPrefix(data, []byte(text)):
+	case strings.HasPrefix(view, `{"type":"text-delta",`):
 		if d.turn.WantsText() {
 			if !d.shape.Text(d.turn, data) {
 				d.shape.Learn(data, "delta", "id")
 				dialect.TextAt(d.turn, data, "delta")
 			}
-		} else if !bytes.HasSuffix(data, []byte(empty)) {
+		} else if !strings.HasSuffix(view, `"delta":""}`) {
 			d.turn.SawText()
 		}
-	case !bytes.HasPrefix(data, []byte(`{"type":"tool-input-delta",`)) && !bytes.HasPrefix(data, []byte(`{"type":"reasoning-delta",`)):
+	case !strings.HasPrefix(view, `{"type":"tool-input-delta",`) && !strings.HasPrefix(view, `{"type":"reasoning-delta",`):
 		return false
 	}
 	d.turn.ModelOutput()
@@ -137,14 +134,13 @@ func (d *decoder) startStep(part) {
 		d.usage.nextStream()
 	}
 	d.steps++
-	d.usage.step = tokens{}
-	clear(d.stepCalls)
+	d.usage.step, d.stepHasCall = tokens{}, false
 	d.turn.BeginStep()
 }
 
 func (d *decoder) resetStep(part) {
 	for _, call := range d.turn.OpenCalls() {
-		if _, retracted := d.stepCalls[call]; retracted {
+		if d.turn.InStep(call) {
 			d.turn.Decide(call.Approval, turn.Answer{Decision: event.DecisionCancelled, Inferred: true})
 			d.giveUp(call)
 		}
@@ -208,7 +204,6 @@ func (d *decoder) ending(reason string) turn.Ending {
 // only lost its result.
 func (d *decoder) waits() bool {
 	return d.turn.NewestCall(func(call *turn.Call) bool {
-		_, newest := d.stepCalls[call]
-		return call.Held() || newest && call.Ready()
+		return call.Held() || d.turn.InStep(call) && call.Ready()
 	}) != nil
 }

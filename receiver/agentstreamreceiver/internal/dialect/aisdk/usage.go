@@ -68,7 +68,7 @@ func (d *decoder) raiseTotal(total event.Spend) {
 // spend marks the usage of a step with no call as closing: that step was the
 // answer, and only the finish can follow.
 func (d *decoder) spend(spend event.Spend, report func(event.Spend)) {
-	spend.Closing = d.steps > 0 && len(d.stepCalls) == 0
+	spend.Closing = d.steps > 0 && !d.stepHasCall
 	report(spend)
 }
 
