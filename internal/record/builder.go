@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/runstitch/runstitch/internal/event"
 )
 
@@ -33,12 +35,13 @@ type Builder struct {
 	tools []*Tool
 	// toolsByID has those of which another report may come.
 	toolsByID map[string]*Tool
-	kinds     map[ToolKind]*ToolKind
 	approvals map[string]*Approval
 	notes     map[noteKey]*note
 	turns     map[int]*turn
 	budgets   map[event.BudgetName]event.Budget
 	live      *Live
+	// kinds are those of recent calls, by a hash.
+	kinds [32]*ToolKind
 
 	instrumented instrumented
 }
@@ -195,16 +198,11 @@ func (b *Builder) mergeTools(tool, other Tool) Tool {
 }
 
 func (b *Builder) sharedKind(kind ToolKind) *ToolKind {
-	const recent = 256
-	shared := b.kinds[kind]
-	if shared == nil {
-		if b.kinds == nil || len(b.kinds) >= recent {
-			b.kinds = map[ToolKind]*ToolKind{}
-		}
-		shared = new(kind)
-		b.kinds[kind] = shared
+	slot := &b.kinds[(xxhash.Sum64String(string(kind.Name))+uint64(len(kind.Outcome)))%uint64(len(b.kinds))]
+	if *slot == nil || **slot != kind {
+		*slot = new(kind)
 	}
-	return shared
+	return *slot
 }
 
 func (b *Builder) changeKind(tool *Tool, change func(*ToolKind)) {

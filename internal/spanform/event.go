@@ -165,11 +165,16 @@ func PutEventSpan(span ptrace.Span, e *event.Event) {
 	span.SetSpanID(ids.Span(e.Tenant, e.RunID, ids.KindEvent, strconv.Itoa(e.Turn)+string(e.Type)+strconv.FormatInt(e.Seq, 10)))
 	span.SetStartTimestamp(pcommon.NewTimestampFromTime(e.Time))
 	span.SetEndTimestamp(span.StartTimestamp())
-	span.Attributes().EnsureCapacity(usualAttributes)
+	span.Attributes().EnsureCapacity(usualAttributes(e))
 	PutEvent(span.Attributes(), e)
 }
 
-const usualAttributes = 16
+func usualAttributes(e *event.Event) int {
+	if e.Type == event.TypeToolFinished || e.Source != "" {
+		return 16
+	}
+	return 9
+}
 
 // ReadSpan reads a raw event's span, or the event that finished a span.
 func ReadSpan(span ptrace.Span, e *event.Event) bool {

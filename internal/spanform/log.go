@@ -1,6 +1,8 @@
 package spanform
 
 import (
+	"unsafe"
+
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/plog"
 
@@ -16,7 +18,7 @@ func AppendEventLog(records plog.LogRecordSlice, e *event.Event) error {
 		return err
 	}
 	record := records.AppendEmpty()
-	record.Body().SetStr(string(body))
+	record.Body().SetStr(unsafe.String(unsafe.SliceData(body), len(body))) //nolint:gosec // Nothing else has the bytes.
 	record.SetEventName(string(e.Type))
 	record.SetTimestamp(pcommon.NewTimestampFromTime(e.Time))
 	record.SetSeverityNumber(plog.SeverityNumberInfo)

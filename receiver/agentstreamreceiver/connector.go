@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.opentelemetry.io/collector/component"
+
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/quickconn"
 )
 
 // connector is an UpstreamConfig made ready for use.
@@ -22,7 +24,7 @@ func (c *connector) connect(ctx context.Context, host component.Host, cfg *Upstr
 		return err
 	}
 	c.pool = http.DefaultTransport.(*http.Transport).Clone()
-	c.pool.Proxy, c.pool.DisableCompression = nil, true
+	c.pool.Proxy, c.pool.DisableCompression, c.pool.DialContext = nil, true, quickconn.WrapDial(c.pool.DialContext)
 	c.pool.MaxIdleConns, c.pool.MaxIdleConnsPerHost = 0, 1024
 	// Every open stream holds these. Large reads and writes go past them.
 	c.pool.ReadBufferSize, c.pool.WriteBufferSize = 1024, 1024

@@ -60,13 +60,13 @@ type exchange struct {
 func (rt *route) serve(w http.ResponseWriter, r *http.Request) {
 	x := newExchange(rt, w, r)
 	defer x.finish()
-	if x.dial(); x.response != nil {
+	if x.dial(); x.response.Body != nil {
 		x.relay()
 	}
 }
 
 func newExchange(rt *route, w http.ResponseWriter, r *http.Request) *exchange {
-	x := &exchange{route: rt, request: r, body: &readAhead{body: r.Body}, events: rt.Events, client: newRequester(w)}
+	x := &exchange{route: rt, request: r, body: &readAhead{body: r.Body}, events: rt.Events, client: newRequester(w, r)}
 	if rt.OnDisconnect == OnDisconnectFollow {
 		x.follow()
 	} else {
@@ -209,8 +209,8 @@ func (x *exchange) respond(response *http.Response) error {
 		x.endUnserved(turn.StreamEnded)
 		return nil
 	}
-	x.response = &http.Response{StatusCode: response.StatusCode, Header: response.Header, Body: response.Body}
-	x.trailer, x.unary, response.Body = &response.Trailer, isJSON(kind), http.NoBody
+	x.response = agentResponse{Body: response.Body, StatusCode: response.StatusCode, Header: response.Header, Trailer: &response.Trailer}
+	x.unary, response.Body = isJSON(kind), http.NoBody
 	return errAnswered
 }
 

@@ -17,6 +17,7 @@ import (
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/runstitch/runstitch/internal/access"
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/quickconn"
 )
 
 // listen serves handler with bodies of any size, as they were sent. With
@@ -47,7 +48,7 @@ func (r *streamReceiver) listen(ctx context.Context, key string, cfg confighttp.
 	server.BaseContext = func(net.Listener) context.Context { return r.ctx }
 	r.servers = append(r.servers, server)
 	r.work.Go(func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(quickconn.Listener{Listener: listener}); !errors.Is(err, http.ErrServerClosed) {
 			componentstatus.ReportStatus(r.host, componentstatus.NewFatalErrorEvent(err))
 		}
 	})
@@ -74,6 +75,7 @@ func (r *streamReceiver) newServer(ctx context.Context, cfg *confighttp.ServerCo
 		return nil, err
 	}
 	gate := server.Handler
+	server.ConnContext = withConn
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if admitted := pass(gate, w, request, cfg.MaxRequestBodySize); admitted != nil {
 			handler.ServeHTTP(w, admitted)

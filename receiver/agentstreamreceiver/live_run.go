@@ -88,6 +88,7 @@ func (x *exchange) Event(e *event.Event) {
 	}
 	if x.resumes == nil {
 		x.run.batch.add(e)
+		x.undelivered = true
 	}
 	spends := e.Type == event.TypeToolRequested || e.Type == event.TypeRetry || e.Type == event.TypeTaskStarted ||
 		e.Type == event.TypeUsage && e.ModelStep == nil || e.MayHideCall
@@ -101,7 +102,7 @@ func (x *exchange) Event(e *event.Event) {
 // deliver hands the events so far to the processor, and takes its answers.
 func (x *exchange) deliver() {
 	run := x.run
-	if run.batch.sendLive(run.ctx) {
+	if x.undelivered = false; run.batch.sendLive(run.ctx) {
 		run.turn.Gap(event.GapDroppedTelemetry)
 	}
 	_, run.stops = run.handle.Claimed()

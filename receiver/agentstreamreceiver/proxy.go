@@ -10,7 +10,6 @@ import (
 	"net/http/httputil"
 	"slices"
 	"strings"
-	"sync"
 
 	"go.opentelemetry.io/collector/component"
 
@@ -94,7 +93,7 @@ func climbs(path string) bool {
 func (rt *route) forward(w http.ResponseWriter, r *http.Request, rewrite func(*http.Request), respond func(*http.Response) error, fail func(error)) {
 	w.Header()["Content-Type"] = nil // The server must not guess one.
 	(&httputil.ReverseProxy{
-		Transport: rt.transport, FlushInterval: -1, BufferPool: copyBuffers, ErrorLog: silentLog,
+		Transport: rt.transport, FlushInterval: -1, BufferPool: buffers, ErrorLog: silentLog,
 		Rewrite: func(request *httputil.ProxyRequest) {
 			rt.address(request)
 			rewrite(request.Out)
@@ -114,16 +113,8 @@ func (rt *route) forward(w http.ResponseWriter, r *http.Request, rewrite func(*h
 var (
 	errAnswered = errors.New("the response was taken over")
 	// A stream that breaks is the client's news, not the operator's.
-	silentLog   = log.New(io.Discard, "", 0)
-	copyBuffers = &bufferPool{sync.Pool{New: func() any { return new([copyBufferBytes]byte) }}}
+	silentLog = log.New(io.Discard, "", 0)
 )
-
-const copyBufferBytes = 32 << 10
-
-type bufferPool struct{ pool sync.Pool }
-
-func (b *bufferPool) Get() []byte       { return b.pool.Get().(*[copyBufferBytes]byte)[:] }
-func (b *bufferPool) Put(buffer []byte) { b.pool.Put((*[copyBufferBytes]byte)(buffer)) }
 
 // address points a request at the agent, with the client's query and headers
 // but for ours.

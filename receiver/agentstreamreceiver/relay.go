@@ -17,12 +17,7 @@ import (
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/unified"
 )
 
-const (
-	// idleBufferBytes fits a usual event. A larger buffer is borrowed only
-	// while reads fill this one.
-	idleBufferBytes   = 512
-	heartbeatInterval = 10 * time.Second
-)
+const heartbeatInterval = 10 * time.Second
 
 // relayState is an exchange's state while it passes a response's body on.
 //
@@ -30,8 +25,7 @@ const (
 // looked at. With a stop budget, unified events or notices, the exchange
 // rewrites: the client gets whole frames, unpacked, after they were decoded.
 type relayState struct {
-	response *http.Response
-	trailer  *http.Header
+	response agentResponse
 	rewrites bool
 	// unary is set if the body is one JSON document.
 	unary bool
@@ -40,7 +34,9 @@ type relayState struct {
 	// midFrame is set while the client has only a part of a frame.
 	midFrame  bool
 	forwarded bool
-	notices   []event.Event
+	// undelivered is set while the run's batch has events.
+	undelivered bool
+	notices     []event.Event
 
 	// verdict is the budget that ends the run. With withheld, the frame that
 	// crossed it did not reach the client.
@@ -54,6 +50,17 @@ type relayState struct {
 	// transportErr is how the agent's connection ended.
 	transportErr error
 	broken       bool
+
+	own [idleBufferBytes]byte
+}
+
+// agentResponse is the part of a response that a stream keeps for its life.
+type agentResponse struct {
+	Body       io.ReadCloser
+	StatusCode int
+	Header     http.Header
+	// Trailer is filled in when Body ends.
+	Trailer *http.Header
 }
 
 // relay passes the response on and reads it.
@@ -147,24 +154,16 @@ func (x *agentBody) Read(p []byte) (int, error) {
 }
 
 func (x *exchange) readBody(plain io.Reader) error {
-	small := make([]byte, idleBufferBytes)
-	buffer := small
-	for {
+	for buffer := x.own[:]; ; {
 		n, err := plain.Read(buffer)
 		if n > 0 {
 			x.consume(buffer[:n])
 		}
-		over := err != nil || x.verdict != nil
-		switch borrowed := len(buffer) > len(small); {
-		case borrowed && (over || n < len(small)):
-			copyBuffers.Put(buffer)
-			buffer = small
-		case !borrowed && !over && n == len(small):
-			buffer = copyBuffers.Get()
-		}
-		if over {
+		if err != nil || x.verdict != nil {
+			buffers.Put(buffer)
 			return err
 		}
+		buffer = buffers.next(x.own[:], buffer, n)
 	}
 }
 
@@ -195,7 +194,7 @@ func (x *exchange) consume(p []byte) {
 		x.reader.Write(p, now)
 		x.midFrame = !x.reader.Splitter.AtBoundary()
 	}
-	if x.run != nil && x.run.batch.count > 0 {
+	if x.undelivered {
 		x.deliver()
 	}
 	if x.rewrites {
@@ -321,7 +320,7 @@ func (x *exchange) endRelay() {
 		x.Closed(x.run.turn)
 	}
 	x.client.flush()
-	for name, values := range *x.trailer {
+	for name, values := range *x.response.Trailer {
 		x.client.w.Header()[http.TrailerPrefix+name] = values
 	}
 	// Unified events have told of the break, and end properly.

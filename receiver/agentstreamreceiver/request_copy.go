@@ -78,7 +78,7 @@ func (a *readAhead) fill(length int64, limit int) bool {
 	var copied strings.Builder
 	copied.Grow(int(max(length, 0)))
 	defer func() { a.copied = copied.String() }()
-	buffer := copyBuffers.Get()
+	buffer := buffers.Get()
 	read := func() piece {
 		n, err := a.body.Read(buffer)
 		return piece{buffer[:n], err}
@@ -100,7 +100,7 @@ func (a *readAhead) fill(length int64, limit int) bool {
 		copied.Write(next.data)
 		a.err = next.err
 	}
-	copyBuffers.Put(buffer)
+	buffers.Put(buffer)
 	return true
 }
 

@@ -1,19 +1,20 @@
 package agentstreamreceiver
 
 import (
+	"net"
 	"net/http"
 	"sync"
 	"time"
 )
 
-// keptBufferBytes is the largest buffer that an idle stream keeps.
-const keptBufferBytes = 4 << 10
-
 // requester is the client's end of an exchange. The exchange's lock guards it,
 // but for abandon.
 type requester struct {
 	w        http.ResponseWriter
+	request  *http.Request
 	response *http.ResponseController
+	// chunked is set while the body may go straight to the connection.
+	chunked net.Conn
 	// pending goes out with the next flush, once the headers have.
 	pending     []byte
 	headersSent bool
@@ -24,8 +25,8 @@ type requester struct {
 	released  bool
 }
 
-func newRequester(w http.ResponseWriter) requester {
-	return requester{w: w, response: http.NewResponseController(w)}
+func newRequester(w http.ResponseWriter, r *http.Request) requester {
+	return requester{w: w, request: r, response: http.NewResponseController(w)}
 }
 
 func (c *requester) sendHeaders(status int, header http.Header) {
@@ -35,15 +36,16 @@ func (c *requester) sendHeaders(status int, header http.Header) {
 	c.w.WriteHeader(status)
 	c.headersSent = true
 	c.write(c.pending)
-	c.pending = nil
+	c.pending, c.chunked = nil, chunkedConn(c.request, status, c.w.Header())
 }
 
 // write sends p at once.
 func (c *requester) write(p []byte) {
-	if !c.gone {
-		_, err := c.w.Write(p)
-		c.gone = err != nil && len(p) > 0 || c.response.Flush() != nil
+	if c.gone || c.chunked != nil && writeChunks(c.chunked, p) {
+		return
 	}
+	_, err := c.w.Write(p)
+	c.gone = err != nil && len(p) > 0 || c.response.Flush() != nil
 }
 
 func (c *requester) flush() {
@@ -66,11 +68,4 @@ func (c *requester) release() {
 	c.releaseMu.Lock()
 	defer c.releaseMu.Unlock()
 	c.gone, c.released = true, true
-}
-
-func emptied(buffer []byte) []byte {
-	if cap(buffer) > keptBufferBytes {
-		return nil
-	}
-	return buffer[:0]
 }

@@ -72,8 +72,8 @@ func (s *savedStream) read(input io.Reader) error {
 		return n, err
 	})
 
-	buffer := copyBuffers.Get()
-	defer copyBuffers.Put(buffer)
+	buffer := buffers.Get()
+	defer buffers.Put(buffer)
 	n, err := io.ReadAtLeast(paced, buffer, 1)
 	if errors.Is(err, io.EOF) {
 		return &inputError{1, errors.New("it is empty")}
