@@ -202,5 +202,18 @@ func (e *Event) EndsTurn() bool {
 	return e.Type == TypeRunFinished || e.Type == TypeRunWaiting
 }
 
+// UsualEvidence is the event's evidence, or if its sender named none, that of its kind.
+func (e *Event) UsualEvidence() Evidence {
+	switch {
+	case e.Evidence != "":
+		return e.Evidence
+	case e.CloseOut:
+		return EvidenceInferred
+	case e.Type == TypeReply, e.Type == TypeTaskFinished && (e.State == "" || e.State == StateCompleted):
+		return EvidenceClaimed
+	}
+	return EvidenceObserved
+}
+
 // Failed reports whether what the event finishes went wrong.
 func (e *Event) Failed() bool { return e.State.IsError() || e.Outcome == OutcomeFailed }

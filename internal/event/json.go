@@ -1,6 +1,8 @@
 package event
 
 import (
+	"strings"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -42,9 +44,10 @@ func PayloadOf(value jsontext.Value) Payload {
 
 // MarshalJSONTo implements json.MarshalerTo.
 func (p Payload) MarshalJSONTo(encoder *jsontext.Encoder) error {
-	value := jsontext.Value(p)
-	if kind := value.Kind(); (kind == '{' || kind == '[') && value.IsValid() && encoder.WriteValue(value) == nil {
-		return nil // One that is nested too deep is refused, and leaves the encoder as it was.
+	if start := strings.TrimLeft(string(p), " \t\r\n"); strings.HasPrefix(start, "{") || strings.HasPrefix(start, "[") {
+		if value := jsontext.Value(append(encoder.AvailableBuffer(), p...)); value.IsValid() && encoder.WriteValue(value) == nil {
+			return nil // One that is nested too deep is refused, and leaves the encoder as it was.
+		}
 	}
 	return encoder.WriteToken(jsontext.String(string(p)))
 }

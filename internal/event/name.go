@@ -25,6 +25,9 @@ func Name(name string) string {
 
 // CleanText replaces what OTLP and PostgreSQL refuse: broken UTF-8 and NUL.
 func CleanText(text string) string {
+	if PlainPrefix(text) == len(text) {
+		return text
+	}
 	return strings.ReplaceAll(validUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
 }
 

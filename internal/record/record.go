@@ -226,7 +226,11 @@ func (t *Time) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 
 // WriteJSON streams a value of this package to w, as one line.
 func WriteJSON(w io.Writer, value any) error {
-	return json.MarshalEncode(jsontext.NewEncoder(w, event.JSONOptions), value, json.Deterministic(true))
+	err := json.MarshalWrite(w, value, event.JSONOptions, json.Deterministic(true))
+	if err == nil {
+		_, err = io.WriteString(w, "\n")
+	}
+	return err
 }
 
 // earliest returns the earlier of two times, of which either may be unknown.

@@ -144,15 +144,10 @@ func (f *Fact) restrict(policy content.Policy) {
 	f.ErrorType = event.ErrorClass(f.ErrorType)
 }
 
-// evidence is how we know the fact, for senders that did not say.
+// evidence is how we know the fact.
 func (f *Fact) evidence() event.Evidence {
-	switch {
-	case f.Evidence != "":
-		return f.Evidence
-	case f.IsCloseOut:
+	if f.Evidence == "" && f.IsCloseOut { // A stored fact has only this mark.
 		return event.EvidenceInferred
-	case f.Type == event.TypeReply, f.Type == event.TypeTaskFinished && f.State == event.StateCompleted:
-		return event.EvidenceClaimed
 	}
-	return event.EvidenceObserved
+	return f.UsualEvidence()
 }

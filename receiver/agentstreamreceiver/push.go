@@ -39,6 +39,14 @@ func newPushHandler(r *streamReceiver, cfg *PushConfig) (http.Handler, error) {
 		p := &push{receiver: r, w: w, request: request, batch: batch{pipeline: r.pipeline}, open: map[*turn.Turn]struct{}{}}
 		p.serve(reading)
 	})
+	mux.HandleFunc("/", func(w http.ResponseWriter, request *http.Request) {
+		refused := &refusal{http.StatusNotFound, "not_found", "this port takes streams, with POST /v1/streams"}
+		if request.URL.Path == "/v1/streams" {
+			w.Header().Set("Allow", http.MethodPost)
+			refused.status, refused.Type = http.StatusMethodNotAllowed, "invalid_request"
+		}
+		refused.write(w)
+	})
 	return mux, err
 }
 

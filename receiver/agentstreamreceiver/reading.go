@@ -39,7 +39,10 @@ func newReading(source event.Source, route string, cfg *ReadingConfig) (*reading
 	}
 	if globs := cfg.GatedTools; len(globs) > 0 {
 		r.settings.Gated = func(tool string) bool {
-			return slices.ContainsFunc(globs, func(glob string) bool { return glob != "none" && turn.MatchTool(glob, tool) })
+			return slices.ContainsFunc(globs, func(glob string) bool {
+				glob = strings.TrimSpace(glob)
+				return glob != "none" && turn.MatchTool(glob, tool)
+			})
 		}
 	}
 	return r.withDialect(cfg.Dialect)

@@ -66,7 +66,15 @@ func (s *savedStream) read(input io.Reader) error {
 	}()
 	text := asText(buffered)
 	paced := readerFunc(func(p []byte) (n int, err error) {
-		if stop := s.next(buffered.Buffered() == 0, func() { n, err = text.Read(p) }); stop != nil {
+		// text yields little at a time, so this takes all that is at hand.
+		fill := func() {
+			for more := true; more; more = err == nil && n < len(p) && buffered.Buffered() > 0 {
+				var added int
+				added, err = text.Read(p[n:])
+				n += added
+			}
+		}
+		if stop := s.next(buffered.Buffered() == 0, fill); stop != nil {
 			return 0, stop
 		}
 		return n, err

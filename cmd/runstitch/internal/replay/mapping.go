@@ -15,7 +15,12 @@ func CheckMapping(mapping map[string]any) error {
 		return errors.New("the file has no mapping in it")
 	}
 	_, _, err := Options{Files: []string{"-"}, Dialect: "custom", Mapping: mapping}.configs()
-	return err
+	if err != nil {
+		// The user wrote none of the keys above the mapping.
+		above := strings.NewReplacer("'file.custom'", "the mapping", "'file.custom.", "'", "file: custom: ", "", "file: custom::", "")
+		return errors.New(above.Replace(err.Error()))
+	}
+	return nil
 }
 
 // Tally counts kinds of event. The zero value is empty.

@@ -1,10 +1,10 @@
 // Package replay runs saved streams through the real receiver and processor, in
-// one goroutine and with no storage, and hands out their records.
+// process and with no storage, and hands out their records.
 package replay
 
 import (
+	"cmp"
 	"context"
-	"errors"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
@@ -57,17 +57,19 @@ func Read(ctx context.Context, options Options, use func(Run) error) error {
 
 	ctx, abort := context.WithCancel(ctx)
 	defer abort()
-	r := &replay{runs: newRuns(use), backend: backend, abort: abort}
+	r := &replay{backend: backend, abort: abort}
 	if r.stitcher, err = agentrunprocessor.NewReplay(processorConfig, r.finished); err != nil {
 		return err
 	}
+	out := startOutput(use)
+	r.runs = newRuns(out)
 	settings := receiver.Settings{ID: component.NewID(agentstreamreceiver.NewFactory().Type()), TelemetrySettings: silence(), BuildInfo: options.Build}
 	readErr := agentstreamreceiver.ReadFiles(ctx, settings, receiverConfig, r, options.Hooks)
 	r.stitcher.Finish()
-	if r.Flush(ctx, true) != nil {
-		return r.err
+	if r.Flush(ctx, true) == nil {
+		r.runs.finish()
 	}
-	return errors.Join(readErr, r.runs.finish())
+	return cmp.Or(out.close(), r.err, readErr)
 }
 
 // replay passes events to the processor, and its spans to the records and the backend.
@@ -85,7 +87,7 @@ func (r *replay) Event(e *event.Event) { r.stitcher.Apply(e) }
 
 // Flush implements agentstreamreceiver.EventConsumer.
 func (r *replay) Flush(ctx context.Context, drained bool) error {
-	if r.err == nil && (drained || r.backend.full()) {
+	if r.err = cmp.Or(r.err, r.runs.out.err()); r.err == nil && (drained || r.backend.full()) {
 		r.err = r.backend.send(ctx)
 	}
 	if r.err != nil {
@@ -97,7 +99,7 @@ func (r *replay) Flush(ctx context.Context, drained bool) error {
 func (r *replay) finished(agent string, span spanform.Finished) {
 	if r.err == nil {
 		r.backend.add(agent, span)
-		r.err = r.runs.add(&span)
+		r.runs.add(&span)
 	}
 }
 

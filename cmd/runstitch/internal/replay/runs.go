@@ -23,7 +23,7 @@ type Run struct {
 
 // runs builds records, and forgets each one once it is handed out.
 type runs struct {
-	use  func(Run) error
+	out  *output
 	open map[record.Key]*openRun
 	seen int
 	// span is reused, since it is large.
@@ -37,11 +37,11 @@ type openRun struct {
 	overruns []event.Event
 }
 
-func newRuns(use func(Run) error) *runs {
-	return &runs{use: use, open: map[record.Key]*openRun{}}
+func newRuns(out *output) *runs {
+	return &runs{out: out, open: map[record.Key]*openRun{}}
 }
 
-func (r *runs) add(finished *spanform.Finished) error {
+func (r *runs) add(finished *spanform.Finished) {
 	span := &r.span
 	span.Take(finished)
 	key := span.Key()
@@ -57,26 +57,17 @@ func (r *runs) add(finished *spanform.Finished) error {
 		run.overruns = append(run.overruns, span.Event)
 	}
 	// The processor's spans come in order, so only an ending can complete a record.
-	if !span.EndsTurn() || !run.builder.Complete() {
-		return nil
+	if span.EndsTurn() && run.builder.Complete() {
+		delete(r.open, key)
+		r.out.add(run)
 	}
-	delete(r.open, key)
-	return r.handOut(run)
 }
 
 // finish hands out the runs that have no ending, in the order of their files.
-func (r *runs) finish() error {
+func (r *runs) finish() {
 	for _, run := range slices.SortedFunc(maps.Values(r.open), func(a, b *openRun) int { return cmp.Compare(a.place, b.place) }) {
-		if err := r.handOut(run); err != nil {
-			return err
-		}
+		r.out.add(run)
 	}
-	return nil
-}
-
-func (r *runs) handOut(run *openRun) error {
-	built := run.builder.Record(record.AwaitEnding)
-	return r.use(Run{Record: built, Stop: findStop(built.Timeline, run.overruns)})
 }
 
 // findStop returns the place of the first overrun that the proxy would act on.

@@ -13,11 +13,11 @@ import (
 
 // JSON writes a record or a row on one line.
 func (p *Printer) JSON(value any) error {
-	escaped := transform.NewWriter(p.out, jsonEscaper{})
-	if err := record.WriteJSON(escaped, value); err != nil {
-		return err
+	if p.escaped == nil {
+		// It holds back only a part of a character, so it needs no Close.
+		p.escaped = transform.NewWriter(p.out, jsonEscaper{})
 	}
-	if err := escaped.Close(); err != nil {
+	if err := record.WriteJSON(p.escaped, value); err != nil {
 		return err
 	}
 	return p.out.Flush()

@@ -48,8 +48,9 @@ var signs = map[outline.Mark]struct {
 
 // Printer writes for a person. All that it writes passes through outline.Inert.
 type Printer struct {
-	out    *bufio.Writer
-	colour bool
+	out     *bufio.Writer
+	escaped io.Writer
+	colour  bool
 	// width is the terminal's, or a usual one.
 	width int
 }

@@ -135,10 +135,7 @@ func (g *Engine) apply(r *run, s *sequence, e *event.Event) {
 		r.addGap(gap)
 	}
 	model := cmp.Or(e.Model, r.labels.Model)
-	e.Turn, e.Labels = t.key, event.Labels{}
-	if e.Evidence == "" {
-		e.Evidence = usualEvidence(e)
-	}
+	e.Turn, e.Labels, e.Evidence = t.key, event.Labels{}, e.UsualEvidence()
 	if t.value.closure == closureOpen {
 		g.advance(r, t, at(e.Time))
 	} else if !e.EndsTurn() {
@@ -157,16 +154,6 @@ func (g *Engine) apply(r *run, s *sequence, e *event.Event) {
 		closing := e.CloseOut || e.Type == event.TypeUsage || e.Type == event.TypeReply
 		g.judge(r, t, at(e.Time), spends || (!closing && r.overTime()))
 	}
-}
-
-func usualEvidence(e *event.Event) event.Evidence {
-	switch {
-	case e.CloseOut:
-		return event.EvidenceInferred
-	case e.Type == event.TypeReply, e.Type == event.TypeTaskFinished && cmp.Or(e.State, event.StateCompleted) == event.StateCompleted:
-		return event.EvidenceClaimed
-	}
-	return event.EvidenceObserved
 }
 
 // dispatch reports whether the event shows the run going on to spend more.

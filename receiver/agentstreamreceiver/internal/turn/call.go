@@ -3,6 +3,7 @@ package turn
 import (
 	"cmp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -291,7 +292,9 @@ func (t *Turn) setArguments(c *Call, arguments jsontext.Value) {
 	text := string(event.PayloadOf(arguments))
 	c.ArgumentsBytes = event.Known(int64(len(text)))
 	c.ArgumentsHash = hashArguments(t.run.ID, text, c.commentary)
-	c.Arguments = t.payload(arguments)
+	if c.Arguments = event.Payload(t.content(text)); len(c.Arguments) < len(text) {
+		c.Arguments = event.Payload(strings.Clone(string(c.Arguments))) // It would keep the whole text in memory.
+	}
 }
 
 // payload returns as much of a JSON value as the events carry.
