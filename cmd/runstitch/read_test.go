@@ -123,3 +123,17 @@ func TestReadTriesAMappingAndListsWhatItLeft(t *testing.T) {
 	misspelt := file(t, "m.yaml", "custom:\n  events:\n    - mtach: x\n")
 	assert.Regexp(t, `(?s)--mapping \S+m\.yaml: .*events\[0\].*mtach`, fail(t, "read", "--mapping", misspelt, example+"deploy.sse"))
 }
+
+func TestAWaitingRunThatNothingCanContinueIsPrintedInItsPlace(t *testing.T) {
+	const waits = `{"type":"start"}
+{"type":"tool-input-available","toolCallId":"0","toolName":"ask","input":{}}
+{"type":"finish","finishReason":"tool-calls"}
+[DONE]
+`
+	const completes = "{\"type\":\"start\"}\n{\"type\":\"finish\",\"finishReason\":\"stop\"}\n[DONE]\n"
+	var states []event.State
+	for _, run := range records(t, succeed(t, "read", "--json", file(t, "many.jsonl", completes+waits+waits+completes))) {
+		states = append(states, run.State)
+	}
+	assert.Equal(t, []event.State{event.StateCompleted, event.StateAwaitingInput, event.StateAwaitingInput, event.StateCompleted}, states)
+}

@@ -38,6 +38,9 @@ func (r *Replay) Apply(e *event.Event) {
 	}
 }
 
+// Forget drops a run of which no more will come, with no ending.
+func (r *Replay) Forget(runID string) { r.engine.Forget("", runID) }
+
 // Finish ends the runs that are still open.
 func (r *Replay) Finish() {
 	r.engine.End()

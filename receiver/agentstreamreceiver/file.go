@@ -38,6 +38,8 @@ type ReadHooks struct {
 	Warning func(message string)
 	// Unmapped is given each event of a kind that its dialect does not know.
 	Unmapped func(kind string)
+	// Unanswerable is given each waiting run once nothing that follows can change it.
+	Unanswerable func(runID string)
 }
 
 // EventConsumer takes the events of saved files as they are, and not as spans.
@@ -98,6 +100,7 @@ type fileReader struct {
 	// identity stays the same while the file does, and so do its runs' ids.
 	identity string
 	runs     int
+	unified  bool
 	opening  dialect.Opening
 	earlier  *waiting.Entry
 	// last is what the file before left waiting.
@@ -221,6 +224,8 @@ func (f *fileReader) scope() waiting.Scope {
 // Open implements stream.Source.
 func (f *fileReader) Open(d *dialect.Dialect, key string) *turn.Turn {
 	var spec turnSpec
+	f.dropLast()
+	f.unified = d.Unified
 	if f.runs++; f.runs == 1 {
 		spec.labels, spec.earlier = f.opening.Labels, f.earlier
 	}
@@ -235,7 +240,7 @@ func (f *fileReader) Open(d *dialect.Dialect, key string) *turn.Turn {
 // Closed implements stream.Source.
 func (f *fileReader) Closed(t *turn.Turn) {
 	run := t.Run()
-	if f.last = nil; t.Concluded().State != event.StateAwaitingInput {
+	if f.dropLast(); t.Concluded().State != event.StateAwaitingInput {
 		if run.Turn > 1 {
 			f.waiting.Forget(run.Tenant, run.ID)
 		}
@@ -247,6 +252,15 @@ func (f *fileReader) Closed(t *turn.Turn) {
 		if err := f.waiting.Put(f.last); err != nil {
 			f.warn(f.file.name() + ": " + err.Error())
 		}
+	}
+}
+
+// dropLast is for a run that is no longer the last of its file. It may yet be
+// found by its keys, by its conversation, or as unified events by its id.
+func (f *fileReader) dropLast() {
+	last := f.last
+	if f.last = nil; last != nil && len(last.Keys) == 0 && last.Labels.ConversationID == "" && !f.unified && f.hooks.Unanswerable != nil {
+		f.hooks.Unanswerable(last.Run().ID)
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/runstitch/runstitch/internal/budget"
 	"github.com/runstitch/runstitch/internal/content"
 	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/record"
 	"github.com/runstitch/runstitch/internal/spanform"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver"
@@ -41,8 +42,8 @@ type Options struct {
 	Hooks agentstreamreceiver.ReadHooks
 }
 
-// Read calls use with each run as soon as it has ended, and last with the runs
-// that still wait. A file that cannot be read does not keep the others from
+// Read calls use with each run as soon as nothing more can come of it.
+// A file that cannot be read does not keep the others from
 // being read; an error from use or from the backend ends the work at once.
 func Read(ctx context.Context, options Options, use func(Run) error) error {
 	receiverConfig, processorConfig, err := options.configs()
@@ -63,6 +64,10 @@ func Read(ctx context.Context, options Options, use func(Run) error) error {
 	}
 	out := startOutput(use)
 	r.runs = newRuns(out)
+	options.Hooks.Unanswerable = func(runID string) {
+		r.stitcher.Forget(runID)
+		r.runs.handOut(record.Key{ID: runID})
+	}
 	settings := receiver.Settings{ID: component.NewID(agentstreamreceiver.NewFactory().Type()), TelemetrySettings: silence(), BuildInfo: options.Build}
 	readErr := agentstreamreceiver.ReadFiles(ctx, settings, receiverConfig, r, options.Hooks)
 	r.stitcher.Finish()

@@ -58,6 +58,12 @@ func (r *runs) add(finished *spanform.Finished) {
 	}
 	// The processor's spans come in order, so only an ending can complete a record.
 	if span.EndsTurn() && run.builder.Complete() {
+		r.handOut(key)
+	}
+}
+
+func (r *runs) handOut(key record.Key) {
+	if run := r.open[key]; run != nil {
 		delete(r.open, key)
 		r.out.add(run)
 	}

@@ -121,6 +121,14 @@ func (g *Engine) Abort() {
 	g.touched, g.counting, g.handle, g.live = nil, nil, nil, false
 }
 
+// Forget ends the call in progress, and drops a run as it stands.
+func (g *Engine) Forget(tenant, runID string) {
+	g.End()
+	if e := g.entries[key{tenant: tenant, id: runID}]; e != nil {
+		g.forget(e)
+	}
+}
+
 // Origin returns the shared form of a resource, for Apply.
 func (g *Engine) Origin(resource pcommon.Resource) *outbox.Origin { return g.origins.of(resource) }
 
