@@ -3,6 +3,7 @@
 package orcha
 
 import (
+	"bytes"
 	"cmp"
 	"strings"
 
@@ -123,6 +124,10 @@ func unwrap(data []byte) (e envelope) {
 // runOf names a frame's subscription. A capture's requests, and its replies that
 // open none, have a name that no run has.
 func runOf(f *frame.Frame) string {
+	// A bare event has neither member, and a search is far cheaper than a parse.
+	if !bytes.Contains(f.Data, []byte(`subscription"`)) && !bytes.Contains(f.Data, []byte(`id"`)) {
+		return ""
+	}
 	if id := gjson.GetBytes(f.Data, "params.subscription"); id.Exists() {
 		return id.Raw
 	}
