@@ -1,14 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
-	"context"
 	"io"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 )
 
@@ -67,38 +62,4 @@ func everyDialect() {
 		}})
 	}
 	compare([]string{"ns CPU/byte"}, contenders...)
-}
-
-func readCapture() {
-	const captureBytes = 1 << 30
-	s := aisdk.usual(1000)
-	runs := captureBytes / len(s.String())
-	timed := func(name, run string, wantLines int, program string, args ...string) contender {
-		path := filepath.Join(must(os.MkdirTemp(scratch, "")), "capture")
-		file := must(os.Create(path))
-		for range runs {
-			must(file.WriteString(run))
-		}
-		check(file.Close())
-		return contender{name, func() []float64 {
-			cmd := exec.CommandContext(context.Background(), program, append(args, path)...)
-			output := bufio.NewScanner(must(cmd.StdoutPipe()))
-			output.Buffer(nil, 1<<24)
-			check(cmd.Start())
-			// The peak in the exit status would include this process's, from before the exec.
-			running, lines, peak := &process{cmd: cmd}, 0, 0.0
-			for output.Scan() {
-				if lines++; lines%(wantLines/20) == wantLines/40 {
-					peak = running.kibibytes("VmHWM")
-				}
-			}
-			check(cmd.Wait())
-			expect("lines of output", lines, wantLines)
-			return []float64{captureBytes / (1 << 20) / (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), peak / 1024}
-		}}
-	}
-	lines := jsonLines(s)
-	compare([]string{"MiB/CPU s", "MiB peak"},
-		timed("jq -c .type", lines, runs*strings.Count(lines, "\n"), "jq", "-c", ".type"),
-		timed("runstitch read --json", s.String(), runs, *runstitch, "read", "--json"))
 }
