@@ -249,3 +249,18 @@ func TestOneProcessorCannotBeInTwoPipelines(t *testing.T) {
 	require.NoError(t, errs[0])
 	require.ErrorContains(t, errs[1], "more than one pipeline")
 }
+
+func TestARestartEndsAProxiedRunWhoseOwnSpansCameLast(t *testing.T) {
+	inRig(t, withStorage, func(t *testing.T, r *rig) {
+		s := newStream("r")
+		s.trace.ID = someTrace
+		r.send(live(), s.stamp(begun())...)
+		time.Sleep(time.Second)
+		r.export(chatSpan("m1", "root", 1, 5, 100, 10))
+		time.Sleep(time.Minute)
+		r.crash()
+		got := r.record()
+		assert.Equal(t, record.Text(event.ReasonCollectorRestarted), got.Reason)
+		assert.Equal(t, int64(100), *got.Usage.InputTokens)
+	})
+}

@@ -44,6 +44,13 @@ func (g *Engine) Load(now time.Time, snapshot statestore.Series) {
 	for _, e := range slices.SortedFunc(maps.Values(g.entries), func(a, b *entry) int { return cmp.Compare(a.heard, b.heard) }) {
 		g.loadEntry(e, parts[e])
 	}
+	// An ending reaches into other entries, so all must be loaded first.
+	for open := g.phases[phaseOpen].Front(); open != nil; open = open.Next() {
+		e, _ := open.Value.(*entry)
+		if r, ok := e.state.(*run); ok {
+			g.endDeadTurns(r)
+		}
+	}
 }
 
 func (g *Engine) loadGroup(number uint64, value []byte, parts map[*entry][][]byte) {
@@ -89,9 +96,6 @@ func (g *Engine) loadEntry(e *entry, parts [][]byte) {
 	if e.state.phase() == phaseOpen {
 		// Its sender could not reach us while we were down.
 		e.heard = g.now
-	}
-	if r, ok := e.state.(*run); ok {
-		g.endDeadTurns(r)
 	}
 	g.file(e)
 }

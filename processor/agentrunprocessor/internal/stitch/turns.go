@@ -212,7 +212,7 @@ func (g *Engine) inferEnding(r *run, t *turnRow, reason event.Reason) {
 func (g *Engine) endDeadTurns(r *run) {
 	for _, t := range slices.Clone(r.openTurns) {
 		if t.value.live {
-			g.saved.change(r.entry)
+			g.touch(r.entry)
 			r.addGap(event.GapRestart)
 			g.inferEnding(r, t, event.ReasonCollectorRestarted)
 		}
