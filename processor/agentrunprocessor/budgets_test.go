@@ -235,3 +235,40 @@ func TestBadSettingsNameTheirKey(t *testing.T) {
 	_, err := loadConfig("budgets: {default: {tool_calls: 0, tokens: 1e5, retries: '3', duration: 2 min}, rules: [{agent: a, tokens: 50k}]}")
 	assert.NoError(t, err)
 }
+
+func TestAnAnnouncedRetryIsOneRetryAcrossARestart(t *testing.T) {
+	inRig(t, withStorage, func(t *testing.T, r *rig) {
+		s := newStream("r")
+		r.send(durable(), s.stamp(begun(), requested("a", "f"), finished("a", event.OutcomeFailed))...)
+		r.send(durable(), s.stamp(event.Event{Type: event.TypeRetry, ToolName: "f"})...)
+		r.crash()
+		r.send(durable(), s.stamp(requested("b", "f"), completed())...)
+		assert.Equal(t, int64(1), *r.record().Usage.Retries)
+	})
+}
+
+func TestASendersOwnBudgetEndingBringsNoVerdict(t *testing.T) {
+	inRig(t, "", func(t *testing.T, r *rig) {
+		events := newStream("r").stamp(begun(), requested("a", "f"), ended(event.StateBudgetExhausted, "tool_calls"))
+		r.send(durable(), events...)
+		again := durable()
+		r.send(again, events...)
+		assert.Empty(t, verdictOf(again))
+		assert.Equal(t, event.StateBudgetExhausted, r.record().State)
+	})
+}
+
+func TestTheWaitForAPersonIsNoWorkWhateverTimeTheDecisionCarries(t *testing.T) {
+	inRig(t, "budgets: {default: {duration: 1m}}", func(t *testing.T, r *rig) {
+		s, handle := newStream("r"), durable()
+		events := s.stamp(begun(), requested("a", "f"), asked("a"), decided("a", event.DecisionApproved))
+		events[3].Time = events[2].Time
+		r.send(handle, events[:3]...)
+		time.Sleep(10 * time.Minute)
+		r.send(handle, events[3])
+		time.Sleep(59 * time.Second)
+		assert.Empty(t, verdictOf(handle))
+		time.Sleep(2 * time.Second)
+		assert.Equal(t, event.BudgetDuration, verdictOf(handle))
+	})
+}

@@ -67,8 +67,11 @@ func (g *Engine) refuses(r *run, e *event.Event) bool {
 	}
 	verdict, ok := g.overrun(&r.ledger)
 	if !ok && name != "" {
-		// The operator has raised the limit since, but the run is over.
 		crossed := r.crossings[slices.Index(event.BudgetNames, name)]
+		if crossed.status == "" {
+			return false // Its sender named a budget that we never held it to.
+		}
+		// The operator has raised the limit since, but the run is over.
 		verdict, ok = g.standing(&r.ledger, name, crossed.limit), true
 	}
 	if ok {
@@ -174,7 +177,7 @@ func (g *Engine) dispatch(r *run, t *turnRow, e *event.Event, model string) (spe
 		g.applyUsage(r, t, e, model)
 		return !e.Closing && (e.InputTokens != nil || e.OutputTokens != nil)
 	case event.TypeRetry:
-		r.retry(e.ToolName, e.TaskID)
+		r.announceRetry(e.ToolName, e.TaskID)
 		r.note(e)
 		return true
 	case event.TypePlanCreated, event.TypeReply, event.TypeProgress:
@@ -257,6 +260,9 @@ func (r *run) reckonTokens(t *turnRow) {
 // advance moves a turn's clock to an event's time.
 func (g *Engine) advance(r *run, t *turnRow, to instant) {
 	turn := r.turns.change(t)
+	if r.paused {
+		turn.clockedAt = g.now
+	}
 	var gained instant
 	if to < turn.start {
 		gained, turn.start = turn.start-to, to

@@ -189,15 +189,6 @@ func (a *account) follow(c *call) (previous *call) {
 	return previous
 }
 
-// retry counts one that the producer announced. The call that follows is the same retry.
-func (a *account) retry(tool, task string) {
-	a.retries++
-	a.busy = true
-	if failed := a.newest[toolInTask{tool, task}]; failed != nil {
-		failed.retried = true
-	}
-}
-
 // noteArguments must be called once for a call whose arguments are known.
 func (a *account) noteArguments(c *call) {
 	if c.arguments == 0 || c.bookkeeping {

@@ -49,6 +49,23 @@ func (g *Engine) callOf(r *run, t *turnRow, e *event.Event) (it *itemRow, isNew 
 	return it, isNew && !v.bookkeeping
 }
 
+// announceRetry counts one that the producer announced. The call that follows is the same retry.
+func (r *run) announceRetry(tool, task string) {
+	r.retries++
+	r.busy = true
+	failed := r.newest[toolInTask{tool, task}]
+	if failed == nil || failed.retried {
+		return
+	}
+	failed.retried = true
+	for _, it := range slices.Backward(r.items.rows) {
+		if &it.value.call == failed {
+			r.items.change(it)
+			return
+		}
+	}
+}
+
 // applyCall reports whether e was the first sign of a call that counts.
 func (g *Engine) applyCall(r *run, t *turnRow, e *event.Event) bool {
 	it, counted := g.callOf(r, t, e)
