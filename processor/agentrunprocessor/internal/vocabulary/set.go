@@ -52,8 +52,11 @@ type Set struct {
 	shapes [256]uint64
 	// content has the keys that hold what a model or a tool wrote.
 	content keySet
-	fields  [fieldCount][]int
-	spans   []spanRule
+	// naming has the keys that are read as a field, or whose value gives a span its
+	// kind. What any other rule looks at may be content.
+	naming keySet
+	fields [fieldCount][]int
+	spans  []spanRule
 	// bare are the rules that can match a span with none of the keys.
 	bare    []spanRule
 	endings []endingRule
@@ -99,6 +102,9 @@ func NewSet(own []Config) (*Set, error) {
 	for _, config := range slices.Concat(own, known) {
 		for _, rule := range config.Spans {
 			compiled := spanRule{s.compile(rule.Match), kinds[rule.Kind]}
+			for _, value := range compiled.values {
+				s.naming.add(value.key)
+			}
 			if s.spans = append(s.spans, compiled); compiled.with == (keySet{}) {
 				s.bare = append(s.bare, compiled)
 			}
@@ -118,6 +124,8 @@ func (s *Set) addField(f field, names []string) {
 		key := s.key(name)
 		if s.fields[f] = append(s.fields[f], key); f == fieldArguments || f == fieldResult {
 			s.content.add(key)
+		} else {
+			s.naming.add(key)
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/runstitch/runstitch/internal/spanform"
 )
 
-// KeyStripped marks a span that was delivered from saved state, after a crash.
+// KeyStripped marks a span that was delivered from saved state, after a restart.
 const KeyStripped = "runstitch.content.stripped"
 
 // Strip copies other producers' spans in the form that may be saved: with their
@@ -61,6 +61,7 @@ func (s *Set) stripSpan(from, to ptrace.Span) {
 		kept := to.Links().AppendEmpty()
 		kept.SetTraceID(link.TraceID())
 		kept.SetSpanID(link.SpanID())
+		s.stripAttributes(link.Attributes(), kept.Attributes())
 	}
 	for _, note := range from.Events().All() {
 		if _, ours := note.Attributes().Get(spanform.KeyEventType); ours {
@@ -79,7 +80,7 @@ func (s *Set) stripAttributes(from, to pcommon.Map) {
 		case named && s.content.has(key):
 		case named && (key == keyErrorType || key == keyExceptionType):
 			to.PutStr(name, event.ErrorClass(value.AsString()))
-		case named, kind == pcommon.ValueTypeInt, kind == pcommon.ValueTypeDouble, kind == pcommon.ValueTypeBool,
+		case named && s.naming.has(key), kind == pcommon.ValueTypeInt, kind == pcommon.ValueTypeDouble, kind == pcommon.ValueTypeBool,
 			strings.HasPrefix(name, "runstitch.") && !slices.Contains(spanform.ContentKeys, name):
 			value.CopyTo(to.PutEmpty(name))
 		}
