@@ -50,3 +50,29 @@ func TestAReplayOfALongRunCountsEachCallOnceAndKeepsItsAnswer(t *testing.T) {
 	assert.Equal(t, "The agent ended by itself. 10001 calls succeeded.", totals.Summary)
 	assert.Equal(t, "done", answer)
 }
+
+func TestAReplayKnowsTheOldCallsOfALongRunInItsNextTurn(t *testing.T) {
+	const many = 3000
+	config, err := loadConfig("")
+	require.NoError(t, err)
+	var summary string
+	replay, err := NewReplay(config, func(_ string, span spanform.Finished) {
+		if span.EndsTurn() {
+			summary = span.Totals.Summary
+		}
+	})
+	require.NoError(t, err)
+	s := newStream("r")
+	events := s.stamp(begun())
+	for i := range many {
+		events = append(events, s.stamp(finished(strconv.Itoa(i), event.OutcomeSucceeded))...)
+	}
+	events = append(events, s.stamp(ended(event.StateAwaitingInput, event.ReasonQuestion))...)
+	s.turn++
+	for _, e := range append(events, s.stamp(begun(), finished("0", event.OutcomeSucceeded), completed())...) {
+		replay.Apply(&e)
+	}
+	replay.Finish()
+
+	assert.Equal(t, "The agent ended by itself. 3000 calls succeeded.", summary)
+}

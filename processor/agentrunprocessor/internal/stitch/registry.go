@@ -167,7 +167,7 @@ func (g *Engine) file(e *entry) {
 	case next == phaseOpen || soon != 0:
 	case e.warmUntil > g.now:
 		soon = e.warmUntil
-	case size > maxPackedBytes && g.saved == nil:
+	case size > maxPackedBytes && g.saved == nil, hasShed(e.state):
 	default:
 		g.pack(e)
 		size = len(e.packed)

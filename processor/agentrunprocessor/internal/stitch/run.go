@@ -190,8 +190,9 @@ func (r *run) waits() bool {
 }
 
 func (r *run) size() int {
-	const runBytes, itemBytes, turnBytes, eventBytes = 1500, 400, 200, 1500
-	return runBytes + itemBytes*len(r.items.rows) + turnBytes*(len(r.turns.rows)+len(r.blocks.rows)) + eventBytes*(len(r.notes.rows)+len(r.early))
+	const runBytes, itemBytes, hashBytes, turnBytes, eventBytes = 1500, 400, 8, 200, 1500
+	return runBytes + itemBytes*len(r.items.rows) + hashBytes*len(r.shed.hashes) +
+		turnBytes*(len(r.turns.rows)+len(r.blocks.rows)) + eventBytes*(len(r.notes.rows)+len(r.early))
 }
 
 func (r *run) marks() marks {

@@ -18,6 +18,12 @@ type shedding struct {
 	kept int
 }
 
+// hasShed reports whether packing a state would lose hashes.
+func hasShed(s state) bool {
+	r, ok := s.(*run)
+	return ok && len(r.shed.hashes) > 0
+}
+
 func (r *run) wasShed(key itemKey) bool {
 	if key.kind != kindCall || len(r.shed.hashes) == 0 {
 		return false
