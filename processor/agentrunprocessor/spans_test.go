@@ -3,6 +3,7 @@ package agentrunprocessor
 import (
 	"context"
 	"net"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -290,4 +291,101 @@ func TestTracesWithNoAgentPassUnchangedWithNoAllocationPerSpan(t *testing.T) {
 	traces.MarkReadOnly()
 	assert.Less(t, testing.AllocsPerRun(20, func() { require.NoError(t, p.ConsumeTraces(t.Context(), traces)) }), 3.0)
 	assert.Equal(t, before.SpanCount(), traces.SpanCount())
+}
+
+func TestSubAgentsThatCameBeforeTheirRootSpendOnceInAProxiedRun(t *testing.T) {
+	inRig(t, "budgets: {default: {tokens: 250}}", func(t *testing.T, r *rig) {
+		s, handle := newStream("r"), live()
+		s.trace.ID = someTrace
+		r.send(handle, s.stamp(begun())...)
+		r.export(chatSpan("m1", "one", 2, 3, 100, 10), agentSpan("one", "root", 1, 4))
+		r.export(chatSpan("m2", "two", 6, 7, 100, 10), agentSpan("two", "root", 5, 8))
+		r.export(agentSpan("root", "http", 0, 9))
+		assert.Empty(t, verdictOf(handle))
+		r.send(handle, s.stamp(completed())...)
+		require.Len(t, r.settled(), 1)
+		got := r.record().Usage
+		assert.Equal(t, []int64{200, 20}, []int64{*got.InputTokens, *got.OutputTokens})
+		assert.False(t, got.TokensPartial)
+	})
+}
+
+func TestATraceThatIsTooLargeSaysSo(t *testing.T) {
+	root, first, second := agentSpan("root", "", 0, 9), toolSpan("f", "a", "root", 1, 2), toolSpan("f", "b", "root", 3, 4)
+	for name, batches := range map[string][][]otel{
+		"in one batch":     {{root, first, second}},
+		"after its ending": {{root, first}, {second}},
+		"by its agents":    {{root, agentSpan("a", "root", 1, 2), agentSpan("b", "root", 1, 2), agentSpan("c", "root", 1, 2), agentSpan("d", "root", 1, 2)}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inRig(t, "limits: {items_per_run: 2}", func(t *testing.T, r *rig) {
+				for _, batch := range batches {
+					r.export(batch...)
+					time.Sleep(time.Minute)
+				}
+				assert.Equal(t, []event.Gap{event.GapRunTooLarge}, r.record().Gaps)
+				assert.Equal(t, int64(1), r.metric("dropped")["run_too_large"])
+			})
+		})
+	}
+}
+
+func TestTextThatARuleOnlyLooksAtIsNotSaved(t *testing.T) {
+	const acme = `
+vocabularies:
+  - name: acme
+    spans: [{kind: agent, attributes: {acme.kind: job, acme.prompt: "*"}}]
+    endings:
+      - {attributes: {acme.answer: "*sorry*"}, state: failed}
+      - {name: job, without: [acme.notes], state: cancelled}
+    fields: {agent: [acme.agent]}`
+	inRig(t, withStorage+acme, func(t *testing.T, r *rig) {
+		r.export(span("job", "root", "", 0, 5, "acme.kind", "job", "acme.agent", "ops", "acme.prompt", "SECRET", "acme.answer", "sorry, SECRET", "acme.notes", "SECRET"))
+		for _, value := range r.disk.Entries() {
+			assert.NotContains(t, string(value), "SECRET")
+		}
+		r.crash()
+		assert.Equal(t, event.StateFailed, r.settled()[0].State)
+		assert.Subset(t, r.span("job").Attributes().AsRaw(), map[string]any{"acme.kind": "job", "acme.agent": "ops"})
+	})
+}
+
+func TestASpanWithNoTimesAddsNoDuration(t *testing.T) {
+	inRig(t, "budgets: {default: {duration: 1m}}", func(t *testing.T, r *rig) {
+		batch := spanBatch([]otel{toolSpan("f", "a", "root", 0, 0), toolSpan("f", "b", "root", 1, 3)})
+		untimed := batch.ResourceSpans().At(0).ScopeSpans().At(0).Spans().At(0)
+		untimed.SetStartTimestamp(0)
+		untimed.SetEndTimestamp(0)
+		require.NoError(t, r.processor.ConsumeTraces(t.Context(), batch))
+		time.Sleep(time.Hour)
+		assert.Equal(t, int64(2), *r.record().Usage.DurationMS)
+		assert.Zero(t, r.metric("budget_crossings")["duration exhausted"])
+	})
+}
+
+func TestARunOfVeryManySubAgentsIsStillOneRun(t *testing.T) {
+	inRig(t, "", func(t *testing.T, r *rig) {
+		const many = 1100
+		for i := range many {
+			r.export(agentSpan(strconv.Itoa(i), "root", i+1, i+2))
+		}
+		r.export(agentSpan("root", "http", 0, many+2))
+		require.Len(t, r.settled(), 1)
+		assert.Equal(t, record.Text("root"), r.record().Agent)
+		assert.Equal(t, []event.Gap{event.GapRunTooLarge}, r.record().Gaps)
+	})
+}
+
+func TestTokensOfAnEarlierTurnOutlastTheMemoryOfItsSpans(t *testing.T) {
+	inRig(t, "", func(t *testing.T, r *rig) {
+		s := newStream("r")
+		s.trace.ID = someTrace
+		r.send(live(), s.stamp(begun(), ended(event.StateAwaitingInput, event.ReasonApproval))...)
+		r.export(chatSpan("m1", "one", 1, 2, 100, 10), agentSpan("one", "http", 0, 3))
+		time.Sleep(48 * time.Hour)
+		s.turn++
+		r.send(live(), s.stamp(begun(), completed())...)
+		r.export(chatSpan("m2", "two", 5, 6, 50, 5), agentSpan("two", "http", 4, 7))
+		assert.Equal(t, int64(150), *r.settled()[0].Usage.InputTokens)
+	})
 }

@@ -51,10 +51,11 @@ func (g *Engine) Learn(tenant string, a *Arrival) {
 		a.repeat = true
 		return
 	}
-	if a.Reading.Kind != vocabulary.KindAgent && len(t.nodes.rows) >= g.settings.MaxRunItems || len(t.slots) >= maxSlots {
-		for _, s := range t.slots {
-			s.addGap(event.GapRunTooLarge)
-		}
+	start, end := at(a.Span.StartTimestamp().AsTime()), at(a.Span.EndTimestamp().AsTime())
+	if start <= 0 || start > end {
+		start = end
+	}
+	if !t.hasRoom(g.settings.MaxRunItems, a.Reading.Kind, start, end) {
 		g.drop(CauseRunTooLarge)
 		return
 	}
@@ -66,10 +67,7 @@ func (g *Engine) Learn(tenant string, a *Arrival) {
 	a.node = t.nodes.adopt(a.Span.SpanID(), g.newNode())
 	v := &a.node.value
 	v.Reading, v.parent, v.remote = a.Reading, a.Span.ParentSpanID(), a.Span.Flags()&parentIsRemote == parentIsRemote
-	v.start, v.end = at(a.Span.StartTimestamp().AsTime()), at(a.Span.EndTimestamp().AsTime())
-	if v.start <= 0 || v.start > v.end {
-		v.start = v.end
-	}
+	v.start, v.end = start, end
 	if v.Kind == vocabulary.KindNone {
 		if v.State = event.StateCompleted; a.Span.Status().Code() == ptrace.StatusCodeError {
 			v.State = event.StateFailed
@@ -79,6 +77,22 @@ func (g *Engine) Learn(tenant string, a *Arrival) {
 		v.parent = missingSpan
 	}
 	t.note(a.node)
+}
+
+// hasRoom favours the spans that may be a run's root, which comes last and ends it.
+func (t *trace) hasRoom(maxItems int, kind vocabulary.Kind, start, end instant) bool {
+	if kind == vocabulary.KindAgent {
+		maxItems *= 2
+	}
+	if len(t.nodes.rows) >= maxItems {
+		return false
+	}
+	if len(t.slots) < maxSlots {
+		return true
+	}
+	// The runs so far may be the sub-agents of one that is around them.
+	first := &t.nodes.find(t.slots[0].anchor).value
+	return start <= first.start && first.end <= end
 }
 
 // maxSpareNodes bounds the nodes that are kept from packed traces for new ones.
@@ -130,6 +144,7 @@ func (g *Engine) Annotate(a *Arrival) (taken bool) {
 	t, n := a.trace, a.node
 	switch {
 	case n == nil:
+		g.markTooLarge(t)
 		return false
 	case a.repeat && n.value.taken:
 		ptrace.NewSpan().MoveTo(a.Span)
@@ -163,6 +178,17 @@ func (g *Engine) Annotate(a *Arrival) (taken bool) {
 		g.pass(t, s, n, a.Span)
 	}
 	return n.value.taken
+}
+
+// markTooLarge gives every run of a trace the gap, since a span that was not
+// learned may be of any of them.
+func (g *Engine) markTooLarge(t *trace) {
+	for _, s := range t.slots {
+		gaps := len(s.gaps)
+		if s.addGap(event.GapRunTooLarge); len(s.gaps) > gaps && s.hasEnded() {
+			g.settleSoon(t)
+		}
+	}
 }
 
 func (s *slot) hasEnded() bool   { return s.signature != 0 }

@@ -57,15 +57,23 @@ func (g *Engine) assemble(t *trace) {
 			s.members, n.value.final.slot = append(s.members, n), s.number
 		}
 	}
+	// joined has the streamed runs that the trace adds to, or did until now.
+	var joined []key
 	for _, s := range t.slots {
-		if len(s.members) == 0 {
-			continue
+		before := s.joins
+		if len(s.members) > 0 {
+			slices.SortFunc(s.members, byStart)
+			g.reckon(t, s)
+			g.findJoin(t, s, s.members)
 		}
-		slices.SortFunc(s.members, byStart)
-		g.reckon(t, s)
-		if g.findJoin(t, s, s.members); s.joins != (key{}) {
-			g.contribute(s)
+		for _, k := range [...]key{before, s.joins} {
+			if k != (key{}) && !slices.Contains(joined, k) {
+				joined = append(joined, k)
+			}
 		}
+	}
+	for _, k := range joined {
+		g.contribute(t, k)
 	}
 	for _, n := range t.nodes.rows {
 		if v := &n.value; v.sent.entry && !v.stands() {
@@ -93,11 +101,11 @@ func (g *Engine) reckon(t *trace, s *slot) {
 	w, root := &g.workspace, t.nodes.find(s.root)
 	w.reset()
 	s.account = account{timed: true, newest: w.calls, repeats: w.repeats}
-	s.first, s.last, s.doubts, s.evident = s.members[0].value.start, 0, nil, s.crossings != [4]crossing{}
+	s.first, s.last, s.doubts, s.evident = 0, 0, nil, s.crossings != [4]crossing{}
 	for _, n := range s.members {
 		v := &n.value
-		s.last, s.evident = max(s.last, v.end), s.evident || v.Kind != vocabulary.KindModel
-		if n != root && (v.Kind == vocabulary.KindTask || v.Kind == vocabulary.KindAgent) {
+		s.first, s.last, s.evident = earliest(s.first, v.start), max(s.last, v.end), s.evident || v.Kind != vocabulary.KindModel
+		if n != root && v.mayBeTask() {
 			v.final.entry, v.final.id, s.busy = true, w.unique(localID(n), kindTask), true
 		}
 	}

@@ -2,8 +2,10 @@ package stitch
 
 import (
 	"cmp"
+	"encoding/hex"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/runstitch/runstitch/internal/event"
@@ -14,15 +16,18 @@ import (
 // An agent that is both streamed and instrumented is one run: the streamed one.
 // Its own spans carry that run's id, and add only what the stream did not show.
 
-// contribution is the usage that one run of a trace reports.
+// contribution is the usage that a trace reports.
 type contribution struct {
-	slot    string
+	// source is the trace's id, "@" and its first span's. The span tells apart what
+	// came before and after the trace was forgotten. Saved state may also have a
+	// slot's id here, which begins with the trace's.
+	source  string
 	tokens  tokens
 	partial bool
 }
 
 func codeContribution(c *codec, v *contribution) {
-	text(c, &v.slot)
+	text(c, &v.source)
 	v.tokens.code(c)
 	c.flags(&v.partial)
 }
@@ -129,8 +134,8 @@ func (r *run) turnAt(when instant) (nearest *turnRow, distance time.Duration) {
 	return nearest, distance
 }
 
-func (g *Engine) joinedRun(s *slot) *run {
-	e := g.entries[s.joins]
+func (g *Engine) joinedRun(k key) *run {
+	e := g.entries[k]
 	if e == nil {
 		return nil
 	}
@@ -138,32 +143,42 @@ func (g *Engine) joinedRun(s *slot) *run {
 	return r
 }
 
-// contribute gives a streamed run the usage and the calls that only its own spans show.
-func (g *Engine) contribute(s *slot) {
-	r := g.joinedRun(s)
+// contribute gives a streamed run the usage and the calls that only its own spans
+// show. It replaces all that the trace gave before, since spans move between slots.
+func (g *Engine) contribute(t *trace, to key) {
+	r := g.joinedRun(to)
 	if r == nil || len(r.turns.rows) == 0 {
 		return
 	}
 	turn := r.turns.find(r.lastTurn)
 	tokensBefore, partialBefore, itemsBefore := r.tokens, r.partial, len(r.items.rows)
-	next := contribution{s.id, s.tokens, s.partial}
-	if i := slices.IndexFunc(r.joined, func(c contribution) bool { return c.slot == s.id }); i >= 0 {
-		r.joined[i] = next
-	} else if len(r.joined) < maxContributions {
-		r.joined = append(r.joined, next)
-	}
-	if r.reckonTokens(nil); r.tokens != r.streamed && s.context.known {
-		r.context = s.context
-	}
-	for _, n := range s.members {
-		if v := &n.value; s.firm && v.Kind == vocabulary.KindTool && v.final.entry && v.final.outcome != event.OutcomeWaiting {
-			g.addUnseenCall(r, turn, n)
+	first := t.slots[0]
+	sum, last, context := contribution{source: first.id + "@" + hex.EncodeToString(first.anchor[:])}, turn.value.last, figure{}
+	for _, s := range t.slots {
+		if s.joins != to || len(s.members) == 0 {
+			continue
 		}
+		sum.tokens, sum.partial = sum.tokens.plus(s.tokens), sum.partial || s.partial
+		last, context = max(last, s.last), cmp.Or(s.context, context)
+		for _, n := range s.members {
+			if v := &n.value; s.firm && v.Kind == vocabulary.KindTool && v.final.entry && v.final.outcome != event.OutcomeWaiting {
+				g.addUnseenCall(r, turn, n)
+			}
+		}
+	}
+	r.joined = slices.DeleteFunc(r.joined, func(c contribution) bool {
+		return c.source == sum.source || (strings.HasPrefix(c.source, first.id) && !strings.Contains(c.source, "@"))
+	})
+	if len(r.joined) < maxContributions {
+		r.joined = append(r.joined, sum)
+	}
+	if r.reckonTokens(nil); r.tokens != r.streamed && context.known {
+		r.context = context
 	}
 	if r.tokens == tokensBefore && r.partial == partialBefore && len(r.items.rows) == itemsBefore {
 		return
 	}
-	g.judge(r, turn, max(turn.value.last, s.last), true)
+	g.judge(r, turn, last, true)
 	if len(r.openTurns) == 0 {
 		g.reviseSoon(r)
 	}
@@ -192,7 +207,7 @@ func (g *Engine) sendJoinedRoot(t *trace, s *slot, root *heldSpan) {
 	n := t.nodes.find(s.root)
 	t.nodes.change(n).sent = verdict{slot: s.number, joined: true}
 	g.mark(t, n, root.span)
-	if r := g.joinedRun(s); r != nil && r.trace.ID != s.trace.ID {
+	if r := g.joinedRun(s.joins); r != nil && r.trace.ID != s.trace.ID {
 		if turn, _ := r.turnAt(n.value.start); turn != nil {
 			addLink(root.span, r.trace.ID, ids.TurnSpan(r.tenant, r.id, turn.key), "turn")
 		}

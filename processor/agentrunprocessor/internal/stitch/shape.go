@@ -51,10 +51,15 @@ func insertByStart(nodes []*nodeRow, n *nodeRow) []*nodeRow {
 	return slices.Insert(nodes, position, n)
 }
 
+// startedBy returns the last few of the nodes that had started at a time.
+func startedBy(nodes []*nodeRow, when instant) []*nodeRow {
+	after, _ := slices.BinarySearchFunc(nodes, when+1, func(n *nodeRow, when instant) int { return cmp.Compare(n.value.start, when) })
+	return nodes[max(0, after-maxInspected):after]
+}
+
 // containing returns the last to start of the nodes that were open at a time.
 func containing(nodes []*nodeRow, when instant) *nodeRow {
-	after, _ := slices.BinarySearchFunc(nodes, when+1, func(n *nodeRow, when instant) int { return cmp.Compare(n.value.start, when) })
-	for _, n := range slices.Backward(nodes[max(0, after-maxInspected):after]) {
+	for _, n := range slices.Backward(startedBy(nodes, when)) {
 		if when <= n.value.end {
 			return n
 		}
@@ -69,7 +74,7 @@ func (t *trace) note(n *nodeRow) {
 	if v.Kind == vocabulary.KindAgent {
 		t.agents = insertByStart(t.agents, n)
 	}
-	if v.ID != "" && (v.Kind == vocabulary.KindAgent || v.Kind == vocabulary.KindTask) {
+	if v.ID != "" && v.mayBeTask() {
 		if t.named == nil {
 			t.named = map[string][]*nodeRow{}
 		}
@@ -116,12 +121,14 @@ func (t *trace) namedTask(n *nodeRow) *nodeRow {
 	}
 	if len(tasks) > 1 {
 		for up, depth := t.nodes.find(n.value.parent), 0; up != nil && depth < maxDepth; up, depth = t.nodes.find(up.value.parent), depth+1 {
-			if up.value.ID == n.value.InTask && slices.Contains(tasks, up) {
+			if up.value.ID == n.value.InTask && up.value.mayBeTask() {
 				return up
 			}
 			if up.value.Kind == vocabulary.KindAgent {
-				if i := slices.IndexFunc(tasks, func(task *nodeRow) bool { return t.isUnder(task, up) && within(n, task) }); i >= 0 {
-					return tasks[i]
+				for _, task := range startedBy(tasks, n.value.start) {
+					if within(n, task) && t.isUnder(task, up) {
+						return task
+					}
 				}
 			}
 		}

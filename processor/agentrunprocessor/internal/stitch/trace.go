@@ -70,6 +70,11 @@ type node struct {
 	retry bool
 }
 
+// mayBeTask is true of an agent too, which is a task unless it is the root.
+func (v *node) mayBeTask() bool {
+	return v.Kind == vocabulary.KindTask || v.Kind == vocabulary.KindAgent
+}
+
 // verdict is what a span is to its run.
 type verdict struct {
 	// slot is its run's, from 1.
