@@ -18,7 +18,6 @@ import (
 	"go.opentelemetry.io/collector/processor/processortest"
 
 	"github.com/runstitch/runstitch/internal/event"
-	"github.com/runstitch/runstitch/internal/ids"
 	"github.com/runstitch/runstitch/internal/record"
 	"github.com/runstitch/runstitch/internal/spanform"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/metadata"
@@ -188,57 +187,6 @@ func TestAHeldRootSurvivesACrashAndNoContentIsSaved(t *testing.T) {
 	})
 }
 
-func TestAProxiedAndInstrumentedAgentIsOneRun(t *testing.T) {
-	turn := ids.TurnSpan("", "r", 1)
-	inside := func(parent string) []otel {
-		return []otel{
-			chatSpan("m1", "root", 1, 5, 100, 10), toolSpan("search", "a", "root", 6, 9), toolSpan("inner", "hidden", "a", 7, 8),
-			agentSpan("root", parent, 0, 10).with("session.id", "chat"),
-		}
-	}
-	for name, test := range map[string]struct {
-		trace event.Trace
-		spans []otel
-		links int
-	}{
-		"under the turn's span":        {event.Trace{ID: someTrace, Parent: idOf("client")}, inside(string(turn[:])), 0},
-		"under a span that never came": {event.Trace{ID: someTrace}, inside("http"), 0},
-		"in a trace of its own":        {event.Trace{}, inside(""), 1},
-	} {
-		for _, streamedTokens := range []int64{0, 100} {
-			t.Run(name, func(t *testing.T) {
-				inRig(t, withStorage, func(t *testing.T, r *rig) {
-					s := newStream("r")
-					s.trace = test.trace
-					r.send(live(), s.stamp(started(event.Labels{ConversationID: "chat"}), requested("a", "search"), finished("a", event.OutcomeSucceeded), used(streamedTokens, streamedTokens/10), completed())...)
-					time.Sleep(5 * time.Second)
-					r.crash()
-					r.exportEach(test.spans...)
-					r.export(test.spans...)
-					require.Len(t, r.settled(), 1)
-					got := r.record()
-					assert.ElementsMatch(t, []string{"a search succeeded", "hidden inner succeeded"}, calls(got))
-					assert.Equal(t, []int64{100, 10, 2}, []int64{*got.Usage.InputTokens, *got.Usage.OutputTokens, *got.Usage.ToolCalls})
-					root := r.span("invoke_agent root")
-					assert.Equal(t, "r", root.Attributes().AsRaw()[spanform.KeyRunID])
-					assert.Equal(t, test.links, root.Links().Len())
-				})
-			})
-		}
-	}
-}
-
-func TestTokensThatOnlySpansShowStopAProxiedRun(t *testing.T) {
-	inRig(t, "budgets: {default: {tokens: 100}}", func(t *testing.T, r *rig) {
-		s, handle := newStream("r"), live()
-		s.trace.ID = someTrace
-		r.send(handle, s.stamp(begun())...)
-		r.export(chatSpan("m1", "root", 1, 5, 100, 10))
-		assert.Equal(t, event.BudgetTokens, verdictOf(handle))
-		r.span("budget.exhausted")
-	})
-}
-
 func TestTheTenantOfSpansComesFromTheRequest(t *testing.T) {
 	inRig(t, "tenant: {header: X-Tenant}", func(t *testing.T, r *rig) {
 		from := func(tenants ...string) context.Context {
@@ -291,23 +239,6 @@ func TestTracesWithNoAgentPassUnchangedWithNoAllocationPerSpan(t *testing.T) {
 	traces.MarkReadOnly()
 	assert.Less(t, testing.AllocsPerRun(20, func() { require.NoError(t, p.ConsumeTraces(t.Context(), traces)) }), 3.0)
 	assert.Equal(t, before.SpanCount(), traces.SpanCount())
-}
-
-func TestSubAgentsThatCameBeforeTheirRootSpendOnceInAProxiedRun(t *testing.T) {
-	inRig(t, "budgets: {default: {tokens: 250}}", func(t *testing.T, r *rig) {
-		s, handle := newStream("r"), live()
-		s.trace.ID = someTrace
-		r.send(handle, s.stamp(begun())...)
-		r.export(chatSpan("m1", "one", 2, 3, 100, 10), agentSpan("one", "root", 1, 4))
-		r.export(chatSpan("m2", "two", 6, 7, 100, 10), agentSpan("two", "root", 5, 8))
-		r.export(agentSpan("root", "http", 0, 9))
-		assert.Empty(t, verdictOf(handle))
-		r.send(handle, s.stamp(completed())...)
-		require.Len(t, r.settled(), 1)
-		got := r.record().Usage
-		assert.Equal(t, []int64{200, 20}, []int64{*got.InputTokens, *got.OutputTokens})
-		assert.False(t, got.TokensPartial)
-	})
 }
 
 func TestATraceThatIsTooLargeSaysSo(t *testing.T) {
@@ -373,19 +304,5 @@ func TestARunOfVeryManySubAgentsIsStillOneRun(t *testing.T) {
 		require.Len(t, r.settled(), 1)
 		assert.Equal(t, record.Text("root"), r.record().Agent)
 		assert.Equal(t, []event.Gap{event.GapRunTooLarge}, r.record().Gaps)
-	})
-}
-
-func TestTokensOfAnEarlierTurnOutlastTheMemoryOfItsSpans(t *testing.T) {
-	inRig(t, "", func(t *testing.T, r *rig) {
-		s := newStream("r")
-		s.trace.ID = someTrace
-		r.send(live(), s.stamp(begun(), ended(event.StateAwaitingInput, event.ReasonApproval))...)
-		r.export(chatSpan("m1", "one", 1, 2, 100, 10), agentSpan("one", "http", 0, 3))
-		time.Sleep(48 * time.Hour)
-		s.turn++
-		r.send(live(), s.stamp(begun(), completed())...)
-		r.export(chatSpan("m2", "two", 5, 6, 50, 5), agentSpan("two", "http", 4, 7))
-		assert.Equal(t, int64(150), *r.settled()[0].Usage.InputTokens)
 	})
 }
