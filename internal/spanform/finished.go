@@ -108,7 +108,7 @@ func (f *Finished) Put(span ptrace.Span) (size int) {
 	if operation := f.Operation(); operation != "" {
 		attrs.PutStr(KeyOperationName, operation)
 	}
-	return SpanBytes + f.Content.Size() + f.Account.Put(span)
+	return SpanBytes + f.Size() + f.Account.Put(span)
 }
 
 // Put adds to a span, and returns about the encoded size of the notes.
@@ -130,7 +130,7 @@ func putNotes(events ptrace.SpanEventSlice, notes iter.Seq[*event.Event]) (size 
 		note.SetTimestamp(pcommon.NewTimestampFromTime(e.Time))
 		note.Attributes().EnsureCapacity(noteAttributes)
 		PutEvent(note.Attributes(), e)
-		size += noteBytes + e.Content.Size()
+		size += noteBytes + e.Size()
 	}
 	return size
 }
