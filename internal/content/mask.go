@@ -51,7 +51,17 @@ func mask(text string) string {
 // another word, which afterWord has no case for.
 func isProse(text string, start, end int) bool {
 	return end+3 < len(text) && text[end] == ' ' && isWord(text[end+1]) && end-start <= shortestTokenBody &&
-		text[start] != '-' && text[start]|0x20 != 'b' && text[end+1:end+4] != "is "
+		text[start] != '-' && text[start]|0x20 != 'b' && text[end+1:end+4] != "is " && !isIdentifier(text[start:end])
+}
+
+// isIdentifier tells the name of a setting from a word of a sentence.
+func isIdentifier(word string) bool {
+	for i := range len(word) {
+		if word[i] == '_' {
+			return true
+		}
+	}
+	return false
 }
 
 type scanner struct {
@@ -91,7 +101,7 @@ func (s *scanner) secretAt(start, end int) span {
 func (s *scanner) assigned(start, end int) span {
 	text, name := s.text, s.text[start:end]
 	quote := quoteAt(text, end)
-	at := skip(text, end+len(quote), func(c byte) bool { return c == ' ' || c == '\t' || c == ']' })
+	at := skip(text, end+len(quote), func(c byte) bool { return c == ' ' || c == '\t' || c == ']' || c == '*' || c == '`' })
 	separator := separatorAt(text[at:])
 	if separator == "" {
 		if quote != "" && isSecretName(name) {
@@ -101,19 +111,50 @@ func (s *scanner) assigned(start, end int) span {
 		s.valueIsSecret = s.valueIsSecret || (start > 5 && strings.HasSuffix(text[:start], "name: ") && isSecretName(name))
 		return span{}
 	}
-	inQuery := separator == "=" && start > 0 && (text[start-1] == '?' || text[start-1] == '&')
-	secret := isSecretName(name) || (inQuery && isSecretParameter(name)) || (s.valueIsSecret && strings.EqualFold(name, "value"))
-	if s.valueIsSecret = false; !secret {
+	secret := isSecretName(name) || (s.valueIsSecret && strings.EqualFold(name, "value")) ||
+		(separator != ":" && opensParameter(text[:start]) && isSecretParameter(name)) ||
+		(strings.EqualFold(name, "key") && isSecretName(wordBefore(text, start)+name))
+	if s.valueIsSecret = s.valueIsSecret && strings.EqualFold(name, "type"); !secret {
 		return span{}
 	}
-	at += len(separator)
-	if quote != "" || (separator != "=" || text[end] == ' ') {
+	spaced := text[end] == ' ' || text[at-1] == ' '
+	if at += len(separator); strings.HasPrefix(text[at:], "** ") { // Markdown's **Token:** VALUE
+		at += len("**")
+	}
+	if quote != "" || separator != "=" || spaced {
 		at = skip(text, at, func(c byte) bool { return isBlank(c) && (quote != "" || c != '\n') })
+	}
+	if end := blockEnd(text, at); end > 0 {
+		return span{start: at, end: end}
 	}
 	return value(text, at, quote, takesWholeLine(name, separator))
 }
 
+// opensParameter reports whether text ends in the ? or & of a URL, as it is or as
+// JSON, HTML or another URL escapes it.
+func opensParameter(text string) bool {
+	for _, opener := range [...]string{"?", "&", "&amp;", `\u0026`, "%26", "%3F", "%3f"} {
+		if strings.HasSuffix(text, opener) {
+			return true
+		}
+	}
+	return false
+}
+
+// wordBefore returns the word that one space parts from the word at start.
+func wordBefore(text string, start int) string {
+	before, spaced := strings.CutSuffix(text[:start], " ")
+	at := len(before)
+	for spaced && at > 0 && isWord(before[at-1]) {
+		at--
+	}
+	return before[at:]
+}
+
 func separatorAt(text string) string {
+	if bare := strings.TrimLeft(text, `\`); len(bare) < len(text) && strings.HasPrefix(bare, "u003d") {
+		return text[:len(text)-len(bare)+len("u003d")]
+	}
 	if text == "" || (text[0] != ':' && text[0] != '=' && text[0] != '%') {
 		return ""
 	}
@@ -158,8 +199,21 @@ func afterWord(text, word string, end int) span {
 		}
 	case word == "-----BEGIN":
 		return privateKey(text, at)
+	case strings.HasPrefix(text[at:], "'") && introducesSQLPassword(text, word, end):
+		return value(text, at, "", false)
+	case isIdentifier(word) && isSecretName(word):
+		// Another name must not be taken for the value, or its own would show.
+		next := text[at:skip(text, at, isWord)]
+		if secret := value(text, at, "", false); next != "" && !isSecretName(next) && looksRandom(text[secret.start:secret.end]) {
+			return secret
+		}
 	}
 	return span{}
+}
+
+func introducesSQLPassword(text, word string, end int) bool {
+	return strings.EqualFold(word, "password") ||
+		(strings.EqualFold(word, "by") && strings.EqualFold(wordBefore(text, end-len(word)), "identified"))
 }
 
 // urlCredentials returns all before the @ of a URL: a token may stand for the user.

@@ -42,6 +42,13 @@ var secrets = []string{
 	"postgres://«ann:p@ss»@db:5432/app redis://«:a/b»@cache https://«abc»@git.example/a@b",
 	"<user>ann</user><password>«abc»</password>",
 	"my password is «hunter2»",
+	"**Token:** «abc»\n**Password**: «abc»\n- `API_KEY`: «abc»\n`DB_PASS` = «abc» next",
+	"Invalid API key: «abc»\nSecret Key = «abc»\nsort key: name",
+	`{"Access Key":"«abc»","Name":"/prod/db/password","Type":"SecureString","Value":"«abc»"}`,
+	"db:\n  password: «|-\n    correct horse\n    battery»\n  user: ann\n  token: «>\r\n    abc»\r\n  port: 1",
+	`https://x.example/a?q=1\u0026sig=«abc»\u0026page=2 ?q=1&amp;key=«abc» a%3Fcode%3D«abc» password\u003d«abc»`,
+	"CREATE USER ann WITH PASSWORD '«a b»'; ALTER USER bob IDENTIFIED BY '«abc»' ORDER BY 'name'",
+	"aws configure set aws_secret_access_key «wJalr/K7MDENG»\nENV API_TOKEN «abc123»\napi_key =«abc123»\nAPI_TOKEN db_token: «abc»",
 	"-----BEGIN RSA PRIVATE KEY-----«\nMIIabc\ndef\n»-----END RSA PRIVATE KEY-----",
 	"jwt «eyJ" + "hbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln».",
 	"Incorrect key provided:\n«sk-" + "proj-abcdefgh12345678», «ghp_" + "abcdefghij0123456789» «AKIA" + "IOSFODNN7EXAMPLE»",
@@ -90,6 +97,7 @@ var harmless = []string{
 	"task-1234567890abcdef uses disk-usage-report and sk-learn",
 	"-----BEGIN CERTIFICATE-----\nMIIabc\n-----END CERTIFICATE-----",
 	"TOKEN= ls -u file",
+	"Unexpected token '<': the access_token expired, and API_KEY must be set.",
 }
 
 func TestOtherTextIsLeftAlone(t *testing.T) {
@@ -125,7 +133,7 @@ func TestPolicies(t *testing.T) {
 }
 
 func TestAnyMixOfSyntaxIsReadToItsEnd(t *testing.T) {
-	pieces := strings.Split(`token|--password|-u|Cookie|value|name: |Bearer|is |a1|sk-|https|://|@|/|:|=|=>|"|'|\|\n|\u00|%3D|%| |,|&|[|]|{|}|<|>|-----BEGIN |PRIVATE KEY-----|é|`+masked, "|")
+	pieces := strings.Split(`token|--password|-u|Cookie|value|name: |Bearer|is |a1|sk-|https|://|@|/|:|=|=>|"|'|\|\n|\u00|%3D|%| |,|&|[|]|{|}|<|>|-----BEGIN |PRIVATE KEY-----|é|key|a_token|**|\u003d|n|`+masked, "|")
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 200_000 {
 		var text strings.Builder

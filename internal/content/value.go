@@ -127,6 +127,24 @@ func lineEnd(text string, at int) int {
 	return at
 }
 
+// blockEnd returns the end of the YAML block that | or > opens at a place, or 0.
+func blockEnd(text string, at int) int {
+	if at == len(text) || (text[at] != '|' && text[at] != '>') {
+		return 0
+	}
+	at = skip(text, at+1, func(c byte) bool { return c == '-' || c == '+' })
+	// A line break is written as itself, or as an escape with no letter but r and n.
+	indented := skip(text, at, func(c byte) bool { return strings.IndexByte("\r\n\\rn", c) >= 0 })
+	lead := text[at:skip(text, indented, func(c byte) bool { return c == ' ' })]
+	if indented == at || !strings.HasSuffix(lead, " ") {
+		return 0
+	}
+	for strings.HasPrefix(text[at:], lead) {
+		at = lineEnd(text, at+len(lead))
+	}
+	return at
+}
+
 // bareEnd takes a &, ; or comma as part of the value unless a name follows.
 func bareEnd(text string, at int) int {
 	for ; at < len(text) && !endsValue(text[at]); at++ {
