@@ -25,10 +25,10 @@ type Step struct {
 func Steps(r *record.Record) []Step {
 	tree := newTree(r)
 	top := tree[node{}]
-	if delete(tree, node{}); len(top) > 0 {
-		top[len(top)-1].Last = true
-	}
-	if len(tree) == 0 {
+	if delete(tree, node{}); len(tree) == 0 { // A flat run, which may be very long, is not copied.
+		if len(top) > 0 {
+			top[len(top)-1].Last = true
+		}
 		return top
 	}
 	steps := make([]Step, 0, len(r.Tasks)+len(r.Tools)+len(r.Approvals))

@@ -236,3 +236,20 @@ func BenchmarkBuild(b *testing.B) {
 		})
 	}
 }
+
+func TestDeeplyNestedTasksThatStartAtOnceAreListedFromTheOutermost(t *testing.T) {
+	const depth = 20_000
+	run := newRun()
+	run.Step = 0
+	for i := depth; i > 0; i-- {
+		run.Finish(event.Event{
+			Type: event.TypeTaskFinished, State: event.StateCompleted, StartedAt: run.Now,
+			TaskID: fmt.Sprint(i), ParentTaskID: fmt.Sprint(i - 1),
+		})
+	}
+	timeline := build(record.AwaitAll, run.Spans...).Timeline
+	require.Equal(t, 2*depth, timeline.Len())
+	assert.Equal(t, "1", timeline.At(0).Task)
+	assert.Equal(t, event.TypeTaskStarted, timeline.At(depth-1).Type)
+	assert.Equal(t, fmt.Sprint(depth), timeline.At(depth).Task)
+}

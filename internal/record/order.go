@@ -44,6 +44,7 @@ func (b *Builder) timeline(r *Record) Timeline {
 		t.add(phaseTaskStarted, i, task.StartedAt.Known())
 		t.add(phaseTaskFinished, i, task.standing.rank != rankOpened)
 	}
+	p.passUp(r.Tasks)
 	for _, number := range slices.Sorted(maps.Keys(b.turns)) {
 		t.addTurn(number, b.turns[number])
 	}
@@ -64,12 +65,22 @@ type positions struct {
 	crossings map[Time]position
 }
 
-func (p *positions) within(task Text, at position) {
-	// Each step up lowers a position, so a cycle of parents ends.
-	for task != "" && (p.firstInTask[task] == 0 || at < p.firstInTask[task]) {
+// within notes that something happened in a task.
+func (p *positions) within(task Text, at position) (lowered bool) {
+	first := p.firstInTask[task]
+	if lowered = task != "" && (first == 0 || at < first); lowered {
 		p.firstInTask[task] = at
-		if known := p.tasks[string(task)]; known != nil {
-			task = known.Parent
+	}
+	return lowered
+}
+
+// passUp gives each task the first position among those under it. With the
+// earliest first, none is lowered twice, however deep or circular the nesting.
+func (p *positions) passUp(tasks []*Task) {
+	first := func(task *Task) position { return p.firstInTask[Text(task.ID)] }
+	for _, task := range slices.SortedFunc(slices.Values(tasks), func(a, b *Task) int { return cmp.Compare(first(a), first(b)) }) {
+		for task != nil && p.within(task.Parent, first(task)) {
+			task = p.tasks[string(task.Parent)]
 		}
 	}
 }
