@@ -221,3 +221,27 @@ func TestFollowingIsBounded(t *testing.T) {
 	agent.awaitDisconnect(t)
 	assert.Equal(t, event.ReasonClientDisconnected, g.ending(t, 1).Reason)
 }
+
+func TestPlainTextIsNotHeldBackUnderABudget(t *testing.T) {
+	for _, dialect := range []string{"auto", "aisdk"} {
+		agent := newPuppet()
+		g := startRig(t, agent.serveText, rigOptions{route: "dialect: " + dialect, next: startProcessor(t, oneCallOnly)})
+		response := g.chat(chatRequest)
+		for _, piece := range []string{`{"title":`, ` "Hel`, "lo"} {
+			agent.say <- piece
+			response.expect(t, piece)
+		}
+		close(agent.say)
+		assert.Empty(t, response.text(t))
+	}
+}
+
+func TestPlainTextThatIsStoppedBreaksAndGetsNoFrames(t *testing.T) {
+	agent := newPuppet()
+	g := startRig(t, agent.serveText, rigOptions{next: startProcessor(t, noBudget)})
+	agent.say <- "Hello"
+	body, err := io.ReadAll(g.chat(chatRequest, headerBudget, "duration=1s").body)
+	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
+	assert.Equal(t, "Hello", string(body))
+	assert.Equal(t, event.StateBudgetExhausted, g.ending(t, 1).State)
+}

@@ -28,8 +28,8 @@ func chunkedConn(r *http.Request, status int, header http.Header) net.Conn {
 	return conn
 }
 
-// writeChunks reports whether it sent p. If not, it has closed the connection, so
-// that a write through net/http fails too and ends the request.
+// writeChunks reports whether it sent p. If not, a write through net/http fails
+// too, and ends the request.
 //
 // Its buffer is shared, and so in the CPU's cache, which the two that net/http
 // has for each response are not. Unlike net/http it allocates nothing, so no text
@@ -41,7 +41,7 @@ func writeChunks(conn net.Conn, p []byte) bool {
 	for data := range slices.Chunk(p, len(buffer)-framingBytes) {
 		sizeLine := append(strconv.AppendInt(buffer[:0], int64(len(data)), 16), "\r\n"...)
 		if _, err := conn.Write(append(append(sizeLine, data...), "\r\n"...)); err != nil {
-			_ = conn.Close()
+			_ = conn.SetWriteDeadline(longAgo) // With TLS, Close would wait for a client that has stopped reading.
 			return false
 		}
 	}

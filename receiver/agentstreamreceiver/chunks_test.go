@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -61,4 +62,25 @@ func TestAStreamWaitsInALargeBufferOnlyAfterAReadThatFilledItsOwn(t *testing.T) 
 		buffer = buffers.next(own, buffer, read.bytes)
 		require.Len(t, buffer, read.next)
 	}
+}
+
+func TestAfterAFailedChunkNoWriteSucceedsAndNothingWaitsForTheClient(t *testing.T) {
+	server, client := net.Pipe()
+	defer client.Close()
+	defer server.Close()
+	require.False(t, writeChunks(failingConn{Conn: server, t: t}, []byte("a")))
+	_, err := server.Write([]byte("b"))
+	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+}
+
+type failingConn struct {
+	net.Conn
+	t *testing.T
+}
+
+func (failingConn) Write([]byte) (int, error) { return 0, io.ErrShortWrite }
+
+func (c failingConn) Close() error {
+	c.t.Error("closing a TLS connection writes to it, and may wait")
+	return c.Conn.Close()
 }

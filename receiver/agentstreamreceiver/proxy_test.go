@@ -294,6 +294,15 @@ func TestAStreamOfNoKnownDialectIsForwardedAndReportedOnce(t *testing.T) {
 	assert.Equal(t, 1, g.log.FilterMessage(hintUnknownDialect).Len())
 }
 
+func TestAnAnswerInPlainTextIsMarkedAsNotRead(t *testing.T) {
+	agent := newPuppet()
+	g := startRig(t, agent.serveText, rigOptions{})
+	agent.say <- "Hello"
+	close(agent.say)
+	assert.Equal(t, "Hello", g.chat(chatRequest).text(t))
+	assert.Equal(t, []event.Gap{event.GapUnknownDialect}, g.ending(t, 1).Gaps)
+}
+
 func TestAStreamShowsARunThatItsRequestDidNot(t *testing.T) {
 	g := startRig(t, replying(oneCall), rigOptions{route: "agent: shop, trigger: scheduled"})
 	response := g.do(http.MethodGet, g.proxyURL+"/anything", nil)

@@ -227,7 +227,7 @@ func (x *exchange) rewrite(p []byte, now time.Time) {
 			}
 			x.appendNotices()
 		}
-		if boundary := splitter.AtBoundary(); f != nil || boundary || splitter.Skipping() || x.reader.Unknown() || len(x.held) > 2*splitter.MaxBytes {
+		if boundary := splitter.AtBoundary(); f != nil || boundary || splitter.Skipping() || x.reader.Unknown() || len(x.held) > 2*splitter.MaxBytes || x.mayBePlainText() {
 			x.release()
 			x.midFrame, x.forwarded = !boundary, x.forwarded || f != nil
 		}
@@ -235,6 +235,12 @@ func (x *exchange) rewrite(p []byte, now time.Time) {
 	if frames == 0 && x.unified != nil && x.reader.Dialect() != nil && splitter.AtBoundary() {
 		x.client.pending = append(x.client.pending, unified.Heartbeat...)
 	}
+}
+
+// mayBePlainText reports that neither header nor body has shown a stream of events.
+// Such a body is not held back, since it may never end a line.
+func (x *exchange) mayBePlainText() bool {
+	return (x.reader.Dialect() == nil || x.reader.Frames() == 0) && !isEventStream(x.response.Header)
 }
 
 // release lets what is held go to the client, unless the client gets unified
@@ -306,7 +312,7 @@ func (x *exchange) endRelay() {
 	}
 	x.closing = true
 	x.release()
-	if x.reader.Dialect() == nil && x.reader.Undetected() != nil {
+	if x.reader.Dialect() == nil && (x.reader.Undetected() != nil || x.reader.Splitter.StrayLine > 0) {
 		x.Hint(hintUnknownDialect)
 		x.Unreadable(0, event.GapUnknownDialect, nil)
 		if x.run != nil {

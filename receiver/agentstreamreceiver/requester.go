@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// longAgo is a deadline that makes writes fail.
+var longAgo = time.Unix(1, 0)
+
 // requester is the client's end of an exchange. The exchange's lock guards it,
 // but for abandon.
 type requester struct {
@@ -60,7 +63,7 @@ func (c *requester) abandon() {
 	c.releaseMu.Lock()
 	defer c.releaseMu.Unlock()
 	if !c.released {
-		_ = c.response.SetWriteDeadline(time.Unix(1, 0)) // If it is closed, the write has failed already.
+		_ = c.response.SetWriteDeadline(longAgo) // If it is closed, the write has failed already.
 	}
 }
 

@@ -294,6 +294,13 @@ func (p *puppet) serve(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+// serveText answers as the AI SDK's text protocol does.
+func (p *puppet) serveText(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(http.StatusOK)
+	p.serve(w, r)
+}
+
 func (p *puppet) awaitDisconnect(t *testing.T) {
 	t.Helper()
 	select {

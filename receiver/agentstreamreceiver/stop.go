@@ -53,6 +53,9 @@ func (x *exchange) sayFarewell(decoder dialect.Decoder) error {
 	if !ok || x.unary || x.response.Header["Content-Encoding"] != nil || x.response.Header["Content-Length"] != nil {
 		return io.ErrUnexpectedEOF
 	}
+	if x.mayBePlainText() && (x.midFrame || x.reader.Splitter.StrayLine > 0) {
+		return io.ErrUnexpectedEOF // The client would show our frames as the answer.
+	}
 	farewell := stopper.Farewell(dialect.Stop{Message: stopMessage(x.verdict), OpenCalls: x.run.turn.ShownCalls(x.withheld)})
 	if len(farewell) == 0 {
 		return io.ErrUnexpectedEOF
