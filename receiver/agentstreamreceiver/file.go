@@ -6,15 +6,12 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 
 	"github.com/cenkalti/backoff/v5"
-	"github.com/go-json-experiment/json/jsontext"
 	"go.opentelemetry.io/collector/component/componentstatus"
 	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/receiver"
@@ -154,9 +151,7 @@ func (f *fileReader) readFile(ctx context.Context, file savedFile) error {
 	}
 	reader := f.receiver.newReader(f.reading, f)
 	reader.Interleaved = true
-	if err := f.findEarlierTurn(file, reader.Request); err != nil {
-		return err
-	}
+	f.findEarlierTurn(file, reader.Request)
 	if f.earlier != nil && reader.Dialect() == nil {
 		reader.Use(f.reading.dialect(f.earlier.Labels.Dialect))
 	}
@@ -188,33 +183,23 @@ func (f *fileReader) readFile(ctx context.Context, file savedFile) error {
 
 // findEarlierTurn goes by the keys in the file's request, or with no request by
 // the number in its name.
-func (f *fileReader) findEarlierTurn(file savedFile, request *dialect.Request) error {
+func (f *fileReader) findEarlierTurn(file savedFile, request *dialect.Request) {
 	follows := file.turn > 1 && file.series == f.file.series
 	last := f.last
 	f.file, f.runs, f.opening, f.earlier, f.last = file, 0, dialect.Opening{}, nil, nil
-	body, err := os.Open(file.requestPath())
-	if err != nil {
-		if follows {
-			f.earlier = last
-		}
-		return nil //nolint:nilerr // A request file is optional.
-	}
-	defer body.Close()
-	var text strings.Builder
-	if _, err := io.Copy(&text, io.LimitReader(asText(body), int64(f.receiver.cfg.MaxRequestCopy))); err != nil {
-		return err
-	}
-	request.Body = text.String()
-	if !jsontext.Value(request.Body).IsValid(event.JSONOptions) {
-		f.warn(file.requestPath() + ": this is not valid JSON, so results and decisions in it may be missed")
+	var err error
+	if request.Body, err = file.readRequest(f.receiver.cfg.MaxRequestCopy); err != nil {
+		f.warn(fmt.Sprintf("%s: %v, so results and decisions in it may be missed", file.requestPath(), err))
 	}
 	var recognised *dialect.Dialect
-	if recognised, f.opening = f.reading.recognize(request); recognised == nil && follows {
+	if request.Body != "" {
+		recognised, f.opening = f.reading.recognize(request)
+	}
+	if recognised == nil && follows {
 		f.earlier = last
 	} else if f.earlier = f.waiting.ByKeys(f.scope().Keys(f.opening.Keys), f.receiver.clock.Now()); f.earlier == nil && follows && len(f.opening.Keys) > 0 {
 		f.earlier = last
 	}
-	return nil
 }
 
 func (f *fileReader) scope() waiting.Scope {

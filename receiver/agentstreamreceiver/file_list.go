@@ -2,12 +2,19 @@ package agentstreamreceiver
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/runstitch/runstitch/internal/event"
 )
 
 const (
@@ -33,6 +40,29 @@ func (f savedFile) name() string {
 func (f savedFile) stem() string { return strings.TrimSuffix(f.path, filepath.Ext(f.path)) }
 
 func (f savedFile) requestPath() string { return f.stem() + requestSuffix }
+
+// readRequest returns as much of the request's body as it could read. The file is
+// optional, so its absence is no error.
+func (f savedFile) readRequest(limit int) (string, error) {
+	file, err := os.Open(f.requestPath())
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	var body strings.Builder
+	if err == nil {
+		defer file.Close()
+		_, err = io.Copy(&body, io.LimitReader(asText(file), int64(limit)+1))
+	}
+	switch failed, ok := errors.AsType[*fs.PathError](err); {
+	case ok:
+		err = failed.Err
+	case body.Len() > limit:
+		err = fmt.Errorf("this is larger than the limit of %d bytes (`max_request_copy`)", limit)
+	case err == nil && !jsontext.Value(body.String()).IsValid(event.JSONOptions):
+		err = errors.New("this is not valid JSON")
+	}
+	return body.String(), err
+}
 
 // listFiles expands globs. It keeps the order that was given, but puts the turns
 // of a series in theirs, and leaves out a request file whose stream is listed.

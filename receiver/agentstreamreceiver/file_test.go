@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -104,6 +105,46 @@ func TestEachBadFileIsNamedWithLineAndCauseAndTheRestIsRead(t *testing.T) {
 	require.Len(t, warnings, 1)
 	assert.Contains(t, warnings[0], "broken.sse:3: ")
 	assert.Equal(t, []event.Gap{event.GapUnreadableEvent}, events[len(events)-1].Gaps)
+}
+
+func TestAnEventWhoseStartWasPrintedOverIsReported(t *testing.T) {
+	writeFiles(t, map[string]string{"run.sse": sse(partStep) + "\x1b[32m" + sse(partCall("c"), partStop)})
+	events, warnings, err := readSaved(t, "run.sse")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"run.sse:3: skipped one event: the event is not valid JSON at byte 1"}, warnings)
+	assert.Equal(t, []event.Gap{event.GapUnreadableEvent}, events[len(events)-1].Gaps)
+}
+
+func TestARequestFileThatCannotBeUsedGetsAWarningWithTheCause(t *testing.T) {
+	writeFiles(t, map[string]string{"a.sse": oneCall, "b.sse": oneCall, "b.request.json": "{"})
+	require.NoError(t, os.Mkdir("a.request.json", 0o700))
+	events, warnings, err := readSaved(t, "a.sse", "b.sse")
+	require.NoError(t, err)
+	assert.Equal(t, slices.Concat(oneCallStory, oneCallStory), story(events))
+	require.Len(t, warnings, 2)
+	assert.Regexp(t, "^a.request.json: .+, so results and decisions in it may be missed$", warnings[0])
+	assert.Contains(t, warnings[1], "b.request.json: this is not valid JSON")
+
+	_, err = savedFile{path: "b.sse"}.readRequest(0)
+	require.ErrorContains(t, err, "larger than the limit of 0 bytes (`max_request_copy`)")
+}
+
+func TestAnApprovedCallThatFailsLeavesNothingWaiting(t *testing.T) {
+	asked := sse(partStep, partCall("c"), `{"type":"tool-approval-request","approvalId":"a","toolCallId":"c"}`)
+	failed := sse(`{"type":"tool-output-error","toolCallId":"c","errorText":"no"}`, partStop)
+	writeFiles(t, map[string]string{"a.1.sse": asked + sse(partStop), "a.2.sse": failed, "closed.sse": asked + failed})
+	for glob, want := range map[string][]event.Decision{"a.*": {event.DecisionApproved}, "closed.sse": nil} {
+		events, _, err := readSaved(t, glob)
+		require.NoError(t, err)
+		var decisions []event.Decision
+		for _, e := range events {
+			if e.Type == event.TypeApprovalDecided {
+				decisions = append(decisions, e.Decision)
+			}
+		}
+		assert.Equal(t, want, decisions)
+		assert.Equal(t, event.StateCompleted, events[len(events)-1].State)
+	}
 }
 
 func TestTheFileSourceReadsAtStart(t *testing.T) {

@@ -42,9 +42,9 @@ type Options struct {
 	Hooks agentstreamreceiver.ReadHooks
 }
 
-// Read calls use with each run as soon as nothing more can come of it.
-// A file that cannot be read does not keep the others from
-// being read; an error from use or from the backend ends the work at once.
+// Read calls use with each run as soon as nothing more can come of it, in order
+// and on a goroutine of its own. A file that cannot be read does not keep the others
+// from being read; an error from use or from the backend ends the work.
 func Read(ctx context.Context, options Options, use func(Run) error) error {
 	receiverConfig, processorConfig, err := options.configs()
 	if err != nil {

@@ -263,6 +263,9 @@ func (s *Splitter) beginsNextFrame(line []byte) bool {
 func (s *Splitter) field(line []byte) {
 	name, value, _ := bytes.Cut(line, []byte(":"))
 	value = bytes.TrimPrefix(value, []byte(" "))
+	if s.Saved && s.format == formatSSE && s.dataLines == 0 && isPrintedOver(name) {
+		name, value = []byte("data"), line // As data, it is reported and not lost unseen.
+	}
 	switch string(name) {
 	case "":
 		if !s.anyFrame && s.Comment == "" {
@@ -288,6 +291,12 @@ func (s *Splitter) field(line []byte) {
 		return
 	}
 	s.format, s.inFrame = formatSSE, true
+}
+
+// isPrintedOver spots "data" after a colour code or some other output, which no
+// field of a producer's own would have in its name.
+func isPrintedOver(name []byte) bool {
+	return bytes.HasSuffix(name, []byte("data")) && bytes.ContainsAny(name, " \x1b")
 }
 
 func (s *Splitter) dispatch(truncated bool) *Frame {

@@ -75,7 +75,8 @@ func (d *decoder) approvalResponse(p part) {
 }
 
 func (d *decoder) outputAvailable(p part) {
-	call := d.passed(&p)
+	call := d.known(&p)
+	d.approve(call)
 	if p.Preliminary {
 		var text string
 		if d.turn.KeepsContent() {
@@ -88,7 +89,12 @@ func (d *decoder) outputAvailable(p part) {
 }
 
 func (d *decoder) outputError(p part) {
-	d.turn.Finish(d.known(&p), turn.Result{Outcome: event.OutcomeFailed, Error: p.ErrorText})
+	call := d.known(&p)
+	// In the step that asked for an approval, an error may only close the call, as our farewell does.
+	if !d.turn.InStep(call) {
+		d.approve(call)
+	}
+	d.turn.Finish(call, turn.Result{Outcome: event.OutcomeFailed, Error: p.ErrorText})
 }
 
 func (d *decoder) outputDenied(p part) {
@@ -97,10 +103,8 @@ func (d *decoder) outputDenied(p part) {
 	d.turn.Finish(call, turn.Result{Outcome: event.OutcomeDenied})
 }
 
-// passed returns a call that has output. The SDK runs a held call only once it
-// is approved, so that stands in for a request that we did not see.
-func (d *decoder) passed(p *part) *turn.Call {
-	call := d.known(p)
+// approve is for a call that has run. The SDK runs a held call only once it is
+// approved, so that stands in for a request that we did not see.
+func (d *decoder) approve(call *turn.Call) {
 	d.turn.Decide(call.Approval, turn.Answer{Decision: event.DecisionApproved, Inferred: true})
-	return call
 }

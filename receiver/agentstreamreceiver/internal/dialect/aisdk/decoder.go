@@ -204,6 +204,6 @@ func (d *decoder) ending(reason string) turn.Ending {
 // only lost its result.
 func (d *decoder) waits() bool {
 	return d.turn.NewestCall(func(call *turn.Call) bool {
-		return call.Held() || d.turn.InStep(call) && call.Ready()
+		return call.Open() && (call.Held() || d.turn.InStep(call) && call.Ready())
 	}) != nil
 }
