@@ -131,6 +131,10 @@ func finishedAnyway(t *turn.Turn, verdict *event.Budget) bool {
 func (x *exchange) show(e *event.Event) {
 	switch {
 	case x.unified != nil:
+		if x.midFrame && x.reader.Dialect() == nil {
+			// What no dialect knows is forwarded, and must not swallow our frame.
+			x.client.pending = append(x.client.pending, "\n\n"...)
+		}
 		x.client.pending = x.unified.Append(x.client.pending, e)
 		if e.Type == event.TypeToolStarted && e.Evidence == event.EvidenceInferred && x.reading.settings.Gated == nil {
 			x.Hint(hintGatedTools)

@@ -310,7 +310,10 @@ func (x *exchange) endRelay() {
 		x.stop(now)
 		return
 	}
-	x.closing = true
+	if x.unified != nil && !clean && x.reader.Frames() == 0 && !x.mayBePlainText() {
+		x.held = nil // Half a first frame is no stream in another dialect.
+	}
+	x.closing, x.midFrame = true, x.midFrame || len(x.held) > 0
 	x.release()
 	if x.reader.Dialect() == nil && (x.reader.Undetected() != nil || x.reader.Splitter.StrayLine > 0) {
 		x.Hint(hintUnknownDialect)

@@ -116,3 +116,26 @@ func TestEverySampleGivesEventsThatFitThePublishedSchema(t *testing.T) {
 		}
 	}
 }
+
+func TestTheUnifiedEndingIsAFrameOfItsOwnAfterAnUnfinishedOne(t *testing.T) {
+	for name, agent := range map[string]struct {
+		sends, forwarded string
+		dies             bool
+	}{
+		"no known dialect": {sends: `data: {"price":1}`, forwarded: `data: {"price":1}` + "\n\n"},
+		"a broken start":   {sends: `data: {"type":"sta`, dies: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := startRig(t, func(w http.ResponseWriter, r *http.Request) {
+				if replying(agent.sends)(w, r); agent.dies {
+					panic(http.ErrAbortHandler)
+				}
+			}, rigOptions{})
+			response := g.chat(chatRequest, headerEvents, "unified")
+			assert.Contains(t, response.frame(t), "event: run.started\n")
+			forwarded, _, ended := strings.Cut(response.text(t), "event: run.finished\n")
+			assert.True(t, ended)
+			assert.Equal(t, agent.forwarded, forwarded)
+		})
+	}
+}
