@@ -11,9 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/cenkalti/backoff/v5"
 	"go.opentelemetry.io/collector/component/componentstatus"
-	"go.opentelemetry.io/collector/consumer/consumererror"
 	"go.opentelemetry.io/collector/receiver"
 	"go.uber.org/zap"
 
@@ -279,21 +277,4 @@ func (f *fileReader) warn(message string) {
 	if f.hooks.Warning != nil {
 		f.hooks.Warning(message)
 	}
-}
-
-// sendPatiently is send for a source that can wait: it tries again until the
-// pipeline takes the events. A consumer that refuses them must leave them whole.
-func (b *batch) sendPatiently(ctx context.Context) error {
-	if b.count == 0 {
-		return nil
-	}
-	spans, count := b.take()
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := b.pipeline.consume(ctx, spans, count)
-		if consumererror.IsPermanent(err) {
-			err = backoff.Permanent(err)
-		}
-		return struct{}{}, err
-	}, backoff.WithMaxElapsedTime(0))
-	return err
 }

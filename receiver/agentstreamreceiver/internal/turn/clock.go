@@ -10,17 +10,17 @@ import (
 // delta takes one.
 type moment struct {
 	base  time.Time
-	ticks time.Duration
+	ticks int64
 }
 
-func (m moment) time() time.Time { return m.base.Add(m.ticks * time.Microsecond) }
+func (m moment) time() time.Time { return m.base.Add(time.Duration(m.ticks) * time.Microsecond) }
 
 // justBefore returns the moment after which the next tick is at t.
 func justBefore(t time.Time) moment { return moment{t, -1} }
 
 // At sets the arrival time of what follows.
 func (t *Turn) At(now time.Time) {
-	if !t.settings.Untimed && now != t.last.base && now.After(t.last.time()) { //nolint:staticcheck // Equal would cost more than it saves.
+	if !t.settings.Untimed && now != t.last.base && now.After(t.last.time()) { // Equal would cost more than it saves.
 		t.last = justBefore(now)
 	}
 }
