@@ -154,3 +154,25 @@ func BenchmarkSpansWithNoAgent(b *testing.B) {
 		return batches
 	})
 }
+
+// agentsUnder returns many agents of one trace, each with a call.
+func agentsUnder(parent string, count int) (spans []otel) {
+	for n := range count {
+		id := "a" + strconv.Itoa(n)
+		spans = append(spans, toolSpan("search", "t"+id, id, 2*n, 2*n+1), agentSpan(id, parent, 2*n, 2*n+1))
+	}
+	return spans
+}
+
+func BenchmarkRunsOfOneTraceInOneBatch(b *testing.B) {
+	forEachConfig(b, func() []ptrace.Traces { return []ptrace.Traces{spanBatch(agentsUnder("caller", 10_000))} })
+}
+
+func BenchmarkSubAgentsOneByOne(b *testing.B) {
+	forEachConfig(b, func() (batches []ptrace.Traces) {
+		for _, span := range slices.Concat([]otel{agentSpan("root", "", 0, 20_000)}, agentsUnder("root", 10_000)) {
+			batches = append(batches, spanBatch([]otel{span}))
+		}
+		return batches
+	})
+}

@@ -188,9 +188,6 @@ func (g *Engine) markTooLarge(t *trace) {
 	}
 }
 
-func (s *slot) hasEnded() bool   { return s.signature != 0 }
-func (s *slot) awaitsRoot() bool { return s.evident && s.root == spanID{} }
-
 // admit finds a new node's slot, and adds the most that the node can add to its
 // account. That is cheap, and tells when the exact count is worth taking.
 func (g *Engine) admit(t *trace, n *nodeRow) *slot {

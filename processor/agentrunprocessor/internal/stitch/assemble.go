@@ -43,7 +43,7 @@ func (w *workspace) unique(id string, kind itemKind) string {
 
 // assemble works out every run of a trace from its nodes, and checks their budgets.
 func (g *Engine) assemble(t *trace) {
-	t.stale = true
+	t.unplace()
 	t.reshape()
 	for _, s := range t.slots {
 		s.members, s.withdrawn = s.members[:0], nil

@@ -21,7 +21,8 @@ const maxRestated = 4096
 // settle sends on the held spans, and gives each run whose root has come an
 // ending, or a new one if its account has changed.
 func (g *Engine) settle(t *trace) {
-	t.settleAt, t.stale = 0, true
+	t.settleAt = 0
+	t.unplace()
 	t.reshape()
 	held := slices.DeleteFunc(t.held, func(held heldSpan) bool {
 		n := t.nodes.find(held.span.SpanID())
@@ -33,16 +34,22 @@ func (g *Engine) settle(t *trace) {
 	})
 	t.held = nil
 	g.assemble(t)
+	heldRoots := make(map[spanID]*heldSpan, len(held))
+	for i := range held {
+		heldRoots[held[i].span.SpanID()] = &held[i]
+	}
 	for _, s := range t.slots {
 		var root *heldSpan
-		if i := slices.IndexFunc(held, func(held heldSpan) bool { return held.span.SpanID() == s.root }); i >= 0 && len(s.members) > 0 && s.evident {
-			root = new(held[i])
-			held = slices.Delete(held, i, i+1)
+		if len(s.members) > 0 && s.evident {
+			root = heldRoots[s.root]
+			delete(heldRoots, s.root)
 		}
 		g.settleSlot(t, s, root)
 	}
-	for _, idle := range held {
-		g.send(idle)
+	for i := range held {
+		if heldRoots[held[i].span.SpanID()] == &held[i] {
+			g.send(held[i])
+		}
 	}
 }
 

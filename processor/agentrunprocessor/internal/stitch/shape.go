@@ -14,13 +14,20 @@ type shape struct {
 	// generation changes with the set of nodes, and voids every lineage.
 	generation uint32
 	stale      bool
-	agents     []*nodeRow
+	// agents are in order of arrival. The first few have been placed: each is among
+	// the roots, or under another span.
+	agents []*nodeRow
+	placed int
 	// named has the tasks and agents by their explicit ids, in order of their start.
 	named map[string][]*nodeRow
 	// head is the agent span with no parent, if there is just one. All else is under it.
-	head *nodeRow
+	head       *nodeRow
+	parentless int
 	// roots are the outermost agents, in order of their start.
 	roots []*nodeRow
+	// loose are those of the first few slots, the sifted, that a root might take over.
+	loose  []*slot
+	sifted int
 }
 
 // lineage is a node's place in the shape.
@@ -72,7 +79,13 @@ func (t *trace) note(n *nodeRow) {
 	v := &n.value
 	t.stale = true
 	if v.Kind == vocabulary.KindAgent {
-		t.agents = insertByStart(t.agents, n)
+		t.agents = append(t.agents, n)
+		if v.parent == (spanID{}) && t.parentless < 2 {
+			if t.head, t.parentless = nil, t.parentless+1; t.parentless == 1 {
+				t.head = n
+			}
+			t.unplace()
+		}
 	}
 	if v.ID != "" && v.mayBeTask() {
 		if t.named == nil {
@@ -88,28 +101,20 @@ func (t *trace) note(n *nodeRow) {
 	}
 }
 
-// reshape must be called between adding nodes and asking about them.
+// unplace has the next reshape look at every agent again.
+func (t *trace) unplace() { t.stale, t.placed, t.roots = true, 0, t.roots[:0] }
+
+// reshape must be called between adding nodes and asking about them. An agent that
+// is under another span stays there, so only roots and new agents are looked at.
 func (t *trace) reshape() {
 	if !t.stale {
 		return
 	}
 	t.generation++
-	t.stale, t.head, t.roots = false, nil, t.roots[:0]
-	parentless := 0
-	for _, agent := range t.agents {
-		if agent.value.parent == (spanID{}) {
-			t.head = agent
-			parentless++
-		}
-	}
-	if parentless > 1 {
-		t.head = nil
-	}
-	for _, agent := range t.agents {
-		if t.lineageOf(agent, 0).root == agent {
-			t.roots = append(t.roots, agent)
-		}
-	}
+	t.roots = append(t.roots, t.agents[t.placed:]...)
+	t.stale, t.placed, t.loose, t.sifted = false, len(t.agents), t.loose[:0], 0
+	slices.SortFunc(t.roots, byStart)
+	t.roots = slices.DeleteFunc(t.roots, func(agent *nodeRow) bool { return t.lineageOf(agent, 0).root != agent })
 }
 
 // namedTask returns the task that a tool span says it belongs to, or nil. Of
@@ -244,49 +249,4 @@ func localID(n *nodeRow) string {
 		return n.value.ID
 	}
 	return hex.EncodeToString(n.key[:])
-}
-
-// slotOf returns the slot of a node's run. A root takes over the slot that the
-// spans under it were given before it came.
-func (t *trace) slotOf(n *nodeRow) *slot {
-	root := t.rootOf(n)
-	if root != nil && root.value.slot > 0 && t.slots[root.value.slot-1].root == root.key {
-		if s := t.slots[root.value.slot-1]; !s.merged || s.firm {
-			return s
-		}
-	}
-	var found *slot
-	for _, s := range t.slots {
-		if t.isFree(s, root) {
-			found = s
-			break
-		}
-	}
-	if found == nil {
-		found = t.newSlot(n.key)
-	}
-	if root != nil {
-		found.root, t.nodes.change(root).slot = root.key, found.number
-	}
-	return found
-}
-
-// isFree reports whether a slot can stand for the run with a root, which may be nil.
-func (t *trace) isFree(s *slot, root *nodeRow) bool {
-	if s.merged && !s.firm {
-		return false
-	}
-	if s.root == (spanID{}) {
-		return root == nil || t.rootOf(t.nodes.find(s.anchor)) == root
-	}
-	old := t.nodes.find(s.root)
-	if t.rootOf(old) == old && old.value.Kind != vocabulary.KindAgent {
-		// An outermost span stood in, and the agent's own may have come since.
-		old = t.nodes.find(s.anchor)
-	}
-	if t.rootOf(old) != root {
-		return false
-	}
-	s.root = spanID{}
-	return true
 }

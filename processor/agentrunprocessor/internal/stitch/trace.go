@@ -1,8 +1,6 @@
 package stitch
 
 import (
-	"encoding/hex"
-	"strconv"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -88,32 +86,6 @@ type verdict struct {
 	outcome event.Outcome
 }
 
-// slot is one run of a trace.
-type slot struct {
-	ledger
-	number int32
-	// root is zero until the run's root has come. anchor is its first span.
-	root, anchor spanID
-	// joins is the streamed run that this is the inside of, if firm for certain.
-	joins key
-	firm  bool
-	// evident says that there is an agent here, and not just a model call.
-	evident bool
-	// signature is of what its last ending stated, or 0 before the first.
-	signature uint64
-	hadRoot   bool
-	// merged says that its record was withdrawn in favour of another.
-	merged bool
-
-	// These are set when the trace is assembled.
-	members   []*nodeRow
-	withdrawn []string
-	// heir is a run that what was withdrawn went to.
-	heir        *slot
-	first, last instant
-	doubts      []doubt
-}
-
 // heldSpan waits for a moment: a root for its totals, or a tool for its task.
 type heldSpan struct {
 	span   ptrace.Span
@@ -122,26 +94,7 @@ type heldSpan struct {
 	saved []byte
 }
 
-// maxSlots bounds the runs of one trace.
-const maxSlots = 1024
-
 func newTrace(e *entry) *trace { return &trace{entry: e} }
-
-func (t *trace) newSlot(anchor spanID) *slot {
-	s := &slot{number: int32(len(t.slots) + 1), anchor: anchor} //nolint:gosec // Slots are bounded far below this.
-	t.slots = append(t.slots, s)
-	t.identify(s)
-	return s
-}
-
-// identify names a slot's run. The first is known by its trace, since that is all
-// that its earliest spans tell.
-func (t *trace) identify(s *slot) {
-	s.tenant, s.trace.ID, s.origin = t.entry.key.tenant, t.entry.key.trace, t.origin
-	if s.id = hex.EncodeToString(s.trace.ID[:]); s.number > 1 {
-		s.id += "-" + strconv.Itoa(int(s.number))
-	}
-}
 
 func (t *trace) code(c *codec) {
 	t.moved = t.moved || c.whole
