@@ -1,6 +1,9 @@
 package content
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 const masked = "[masked]"
 
@@ -51,7 +54,8 @@ func mask(text string) string {
 // another word, which afterWord has no case for.
 func isProse(text string, start, end int) bool {
 	return end+3 < len(text) && text[end] == ' ' && isWord(text[end+1]) && end-start <= shortestTokenBody &&
-		text[start] != '-' && text[start]|0x20 != 'b' && text[end+1:end+4] != "is " && !isIdentifier(text[start:end])
+		text[start] != '-' && text[start]|0x20 != 'b' && text[end+1:end+4] != "is " && !isIdentifier(text[start:end]) &&
+		(start == 0 || text[start-1] == ' ')
 }
 
 // isIdentifier tells the name of a setting from a word of a sentence.
@@ -77,17 +81,23 @@ func (s *scanner) secretAt(start, end int) span {
 	if token := knownToken(text, start, end); token.end > 0 {
 		return token
 	}
+	if strings.HasPrefix(word, "-p") {
+		if secret := passwordOption(text, start); secret.end > 0 {
+			return secret
+		}
+	}
 	if end == len(text) {
 		return span{}
+	}
+	if c := text[end]; c == '>' || c == ' ' || c == '\\' {
+		if secret := element(text, start, end); secret.end > 0 {
+			return secret
+		}
 	}
 	switch text[end] {
 	case ':':
 		if strings.HasPrefix(text[end:], "://") || strings.HasPrefix(text[end:], `:\/\/`) {
 			return urlCredentials(text, skip(text, end+1, func(c byte) bool { return c == '/' || c == '\\' }))
-		}
-	case '>':
-		if start > 0 && text[start-1] == '<' && isSecretName(word) {
-			return span{start: end + 1, end: skip(text, end+1, func(c byte) bool { return c != '<' })}
 		}
 	case ' ', '%':
 		if secret := afterWord(text, word, end); secret.end > 0 {
@@ -96,6 +106,9 @@ func (s *scanner) secretAt(start, end int) span {
 	}
 	return s.assigned(start, end)
 }
+
+// typeAnnotation is what stands before the value in NAME: TYPE = "VALUE".
+var typeAnnotation = regexp.MustCompile(`^&?(?:[Ss]tr|String|string|bytes|SecretStr|Final|Optional)\b[\w\[\]|? ]{0,24}= ?`)
 
 // assigned returns the value in NAME=VALUE, NAME: VALUE and their quoted forms.
 func (s *scanner) assigned(start, end int) span {
@@ -123,6 +136,11 @@ func (s *scanner) assigned(start, end int) span {
 	}
 	if quote != "" || separator != "=" || spaced {
 		at = skip(text, at, func(c byte) bool { return isBlank(c) && (quote != "" || c != '\n') })
+	}
+	if quote == "" && separator == ":" {
+		if typed := typeAnnotation.FindString(text[at:min(len(text), at+nearby)]); typed != "" && quoteAt(text, at+len(typed)) != "" {
+			return value(text, at+len(typed), "", false)
+		}
 	}
 	if end := blockEnd(text, at); end > 0 {
 		return span{start: at, end: end}
@@ -177,67 +195,4 @@ func pairedValue(text string, start, at int, quote string) span {
 		return span{}
 	}
 	return value(text, at, quote, false)
-}
-
-// afterWord returns a secret that only a space parts from the word before it.
-func afterWord(text, word string, end int) span {
-	at := end + max(escapeLength(text[end:]), 1)
-	switch {
-	case strings.EqualFold(word, "bearer"), strings.EqualFold(word, "basic"):
-		if secret := (span{start: at, end: skip(text, at, isToken)}); looksRandom(text[at:secret.end]) {
-			return secret
-		}
-	case word == "-u", word == "--user":
-		if secret := value(text, at, "", false); strings.Contains(text[secret.start:secret.end], ":") {
-			return secret
-		}
-	case strings.HasPrefix(word, "--") && !strings.HasPrefix(text[at:], "-") && isSecretName(word):
-		return value(text, at, "", false)
-	case strings.HasPrefix(text[at:], "is ") && (isSecretName(word) || strings.EqualFold(word, "key")):
-		if secret := value(text, at+len("is "), "", false); looksRandom(text[secret.start:secret.end]) {
-			return secret
-		}
-	case word == "-----BEGIN":
-		return privateKey(text, at)
-	case strings.HasPrefix(text[at:], "'") && introducesSQLPassword(text, word, end):
-		return value(text, at, "", false)
-	case isIdentifier(word) && isSecretName(word):
-		// Another name must not be taken for the value, or its own would show.
-		next := text[at:skip(text, at, isWord)]
-		if secret := value(text, at, "", false); next != "" && !isSecretName(next) && looksRandom(text[secret.start:secret.end]) {
-			return secret
-		}
-	}
-	return span{}
-}
-
-func introducesSQLPassword(text, word string, end int) bool {
-	return strings.EqualFold(word, "password") ||
-		(strings.EqualFold(word, "by") && strings.EqualFold(wordBefore(text, end-len(word)), "identified"))
-}
-
-// urlCredentials returns all before the @ of a URL: a token may stand for the user.
-func urlCredentials(text string, start int) span {
-	const longest = 256
-	near := text[:min(len(text), start+longest)]
-	authority := near[start:skip(near, start, func(c byte) bool { return !endsValue(c) && c != ',' })]
-	// A password may hold a slash that was not encoded, but a port is followed by a path.
-	if host, _, hasPath := strings.Cut(authority, "/"); hasPath {
-		_, password, _ := strings.Cut(host, ":")
-		if strings.Contains(host, "@") || strings.Trim(password, "0123456789") == "" {
-			authority = host
-		}
-	}
-	return span{start: start, end: start + strings.LastIndexByte(authority, '@')}
-}
-
-// privateKey returns the body of a PEM block, to the text's end if it was cut.
-func privateKey(text string, at int) span {
-	label, _, found := strings.Cut(text[at:min(len(text), at+64)], "-----")
-	if !found || !strings.Contains(label, "PRIVATE KEY") {
-		return span{}
-	}
-	start := at + len(label) + len("-----")
-	body, _, _ := strings.Cut(text[start:], "-----END")
-	return span{start: start, end: start + len(body)}
 }

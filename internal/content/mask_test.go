@@ -41,6 +41,10 @@ var secrets = []string{
 	"next=https%3A%2F%2Fx.example%3Ftoken%3D«abc»",
 	"postgres://«ann:p@ss»@db:5432/app redis://«:a/b»@cache https://«abc»@git.example/a@b",
 	"<user>ann</user><password>«abc»</password>",
+	`<Password encrypted="no">«a b»</Password><wsse:Password Type="x#Text">«abc»</wsse:Password><token id="1"/>kept`,
+	`<secret><![CDATA[«a<b»]]></secret> \u003cpassword\u003e«abc»\u003c/password\u003e \u003cns1:apiKey\u003e«abc»\u003c`,
+	"api_key: str = \"«abc»\"\nconst password: string = '«a b»';\ntoken: Optional[str] = \"«abc»\" # next",
+	"mysql -u root -p«abc» shop && mkdir -pv a\nmysqldump -p'«a b»' shop\nsshpass -p «abc» ssh -p 22 host; docker login -u ann -p «abc»",
 	"my password is «hunter2»",
 	"**Token:** «abc»\n**Password**: «abc»\n- `API_KEY`: «abc»\n`DB_PASS` = «abc» next",
 	"Invalid API key: «abc»\nSecret Key = «abc»\nsort key: name",
@@ -97,6 +101,7 @@ var harmless = []string{
 	"task-1234567890abcdef uses disk-usage-report and sk-learn",
 	"-----BEGIN CERTIFICATE-----\nMIIabc\n-----END CERTIFICATE-----",
 	"TOKEN= ls -u file",
+	"mysql -u root -p shop; find . -print | ssh -p22 host",
 	"Unexpected token '<': the access_token expired, and API_KEY must be set.",
 }
 
@@ -133,7 +138,7 @@ func TestPolicies(t *testing.T) {
 }
 
 func TestAnyMixOfSyntaxIsReadToItsEnd(t *testing.T) {
-	pieces := strings.Split(`token|--password|-u|Cookie|value|name: |Bearer|is |a1|sk-|https|://|@|/|:|=|=>|"|'|\|\n|\u00|%3D|%| |,|&|[|]|{|}|<|>|-----BEGIN |PRIVATE KEY-----|é|key|a_token|**|\u003d|n|`+masked, "|")
+	pieces := strings.Split(`token|--password|-u|Cookie|value|name: |Bearer|is |a1|sk-|https|://|@|/|:|=|=>|"|'|\|\n|\u00|%3D|%| |,|&|[|]|{|}|<|>|-----BEGIN |PRIVATE KEY-----|é|key|a_token|**|\u003d|n|mysql |-p|\u003c|\u003e|<![CDATA[|str = |`+masked, "|")
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 200_000 {
 		var text strings.Builder
