@@ -70,7 +70,7 @@ type ReadingConfig struct {
 	Agent   string        `mapstructure:"agent"`
 	Dialect string        `mapstructure:"dialect"`
 	Trigger event.Trigger `mapstructure:"trigger"`
-	// GatedTools are globs, or the one word "none". Unset, all tools are gated.
+	// GatedTools are globs, or for no tool an empty list or "none". Unset, all tools are gated.
 	GatedTools   []string `mapstructure:"gated_tools"`
 	readingRules `mapstructure:",squash"`
 }

@@ -37,7 +37,7 @@ func newReading(source event.Source, route string, cfg *ReadingConfig) (*reading
 	if cfg.FailureWhen == nil {
 		r.settings.FailureWhen = turn.DefaultFailureRules()
 	}
-	if globs := cfg.GatedTools; len(globs) > 0 {
+	if globs := cfg.GatedTools; globs != nil {
 		r.settings.Gated = func(tool string) bool {
 			return slices.ContainsFunc(globs, func(glob string) bool {
 				glob = strings.TrimSpace(glob)

@@ -51,7 +51,7 @@ func TestTheUnifiedStreamHasTheEventsWithTheirContent(t *testing.T) {
 }
 
 func TestAToolThatIsNotGatedStartsAtOnce(t *testing.T) {
-	for gated, want := range map[string]string{"none": "tool.started c search", `"delete*"`: "tool.started c search", `"rm, sea*"`: "tool.finished c search unknown"} {
+	for gated, want := range map[string]string{"none": "tool.started c search", "[]": "tool.started c search", `"delete*"`: "tool.started c search", `"rm, sea*"`: "tool.finished c search unknown"} {
 		g := startRig(t, replying(sse(partStep, partCall("c"))), rigOptions{route: "gated_tools: " + gated})
 		assert.Equal(t, want, story(parseUnified(t, g.chat(chatRequest, headerEvents, "unified").text(t)))[2])
 	}

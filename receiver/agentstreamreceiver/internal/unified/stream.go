@@ -53,7 +53,7 @@ func (s *Stream) Append(dst []byte, e *event.Event) []byte {
 		s.prompt = ""
 		return s.release(s.write(dst, e), false)
 	}
-	s.held, s.heldBytes = append(s.held, *e), s.heldBytes+size(e)
+	s.held, s.heldBytes = append(s.held, *e), s.heldBytes+e.Size()
 	if e.EndsTurn() || len(s.held) > maxHeldEvents || s.heldBytes > maxHeldBytes {
 		return s.release(dst, true)
 	}
@@ -77,7 +77,7 @@ func (s *Stream) saysNothing(e *event.Event) bool {
 func (s *Stream) release(dst []byte, all bool) []byte {
 	written := 0
 	for ; written < len(s.held) && (all || s.prompt == ""); written++ {
-		s.heldBytes -= size(&s.held[written])
+		s.heldBytes -= s.held[written].Size()
 		dst = s.write(dst, &s.held[written])
 	}
 	if s.held = slices.Delete(s.held, 0, written); all {
@@ -99,5 +99,3 @@ func (s *Stream) write(dst []byte, e *event.Event) []byte {
 	}
 	return append(framed, "\n\n"...)
 }
-
-func size(e *event.Event) int { return len(e.Arguments) + len(e.Result) + len(e.Error) + len(e.Text) }
