@@ -306,3 +306,27 @@ func TestARunOfVeryManySubAgentsIsStillOneRun(t *testing.T) {
 		assert.Equal(t, []event.Gap{event.GapRunTooLarge}, r.record().Gaps)
 	})
 }
+
+func TestAnAbortLeavesUnknownTheCallsThatShowNoResult(t *testing.T) {
+	sdkSpan := func(operation, id, parent string, start, end int) otel {
+		return span(operation, id, parent, start, end, "ai.operationId", operation, "ai.model.provider", "p", "ai.settings.maxRetries", 2)
+	}
+	call := func(id, step string, start, end int) otel {
+		return span("ai.toolCall", id, step, start, end, "ai.operationId", "ai.toolCall", "ai.toolCall.name", "f", "ai.toolCall.id", id)
+	}
+	inRig(t, "", func(t *testing.T, r *rig) {
+		// The process stalls between ending the last call and ending its step.
+		for _, o := range []otel{
+			call("a", "s1", 1, 2), sdkSpan("ai.streamText.doStream", "s1", "root", 0, 3).with("ai.response.finishReason", "tool-calls"),
+			call("b", "s2", 5, 6).with("ai.toolCall.result", "ok"), call("c", "s2", 6, 10), sdkSpan("ai.streamText.doStream", "s2", "root", 4, 300),
+			call("d", "root", 7, 298), sdkSpan("ai.streamText", "root", "", 0, 300),
+		} {
+			batch := spanBatch([]otel{o})
+			batch.ResourceSpans().At(0).ScopeSpans().At(0).Scope().SetName("ai")
+			require.NoError(t, r.processor.ConsumeTraces(t.Context(), batch))
+		}
+		got := r.settled()[0]
+		assert.Equal(t, event.StateCancelled, got.State)
+		assert.Equal(t, []string{"a f succeeded", "b f succeeded", "c f unknown", "d f unknown"}, calls(got))
+	})
+}

@@ -118,11 +118,8 @@ func (g *Engine) reckon(t *trace, s *slot) {
 			n.value.final.task = task.value.final.id
 		}
 		if n.value.Kind == vocabulary.KindTool {
-			t.joinCall(w, n)
-			// A producer that gives up ends its open spans too, with no word of how they went.
-			if v := &n.value; root != nil && root.value.State == event.StateCancelled && v.final.outcome == event.OutcomeSucceeded &&
-				!v.Out.Known && v.end.plus(time.Millisecond) >= root.value.end {
-				v.final.outcome = event.OutcomeUnknown
+			if t.joinCall(w, n); n.value.final.outcome == event.OutcomeSucceeded && mayBeCutOff(&n.value, root) {
+				n.value.final.outcome = event.OutcomeUnknown
 			}
 		}
 	}
@@ -135,6 +132,22 @@ func (g *Engine) reckon(t *trace, s *slot) {
 		labels.Agent = cmp.Or(labels.Agent, t.service)
 		s.limits = g.settings.Budgets.limitsFor(s.tenant, &labels)
 	}
+}
+
+// together is how far apart the ends of spans that were ended at once may be. Some
+// SDKs give each span a clock of its own, which starts at a whole millisecond.
+const together = 5 * time.Millisecond
+
+// mayBeCutOff reports whether a tool span may have ended only because its producer
+// gave up, which ends open spans with no word of how they went.
+func mayBeCutOff(tool *node, root *nodeRow) bool {
+	if tool.Out.Known {
+		return false
+	}
+	if step := tool.owner; step != nil && step.value.Kind == vocabulary.KindModel && step.value.State == event.StateCancelled {
+		return true
+	}
+	return root != nil && root.value.State == event.StateCancelled && tool.end.plus(together) >= root.value.end
 }
 
 // joinCall makes a tool span an entry, or part of the call that another span stands for.

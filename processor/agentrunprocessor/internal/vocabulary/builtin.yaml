@@ -37,7 +37,7 @@
       without: [gen_ai.response.finish_reasons, gen_ai.usage.input_tokens, error.type, exception.type]
       state: cancelled
     - scope: ai
-      attributes: {ai.operationId: ai.streamText, ai.model.provider: "*", ai.settings.maxRetries: "*"}
+      attributes: {ai.operationId: "ai.streamText*", ai.model.provider: "*", ai.settings.maxRetries: "*"}
       without: [ai.response.finishReason, ai.usage.inputTokens, ai.usage.promptTokens, error.type, exception.type]
       state: cancelled
   fields:
