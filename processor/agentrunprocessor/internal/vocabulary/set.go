@@ -47,8 +47,8 @@ func (s *keySet) has(key int) bool { return s[key/64]&(1<<(key%64)) != 0 }
 // Set is vocabularies made ready for use. It is safe for concurrent use.
 type Set struct {
 	keys map[string]int
-	// shapes has a bit for the length and last byte of each key. It rules out
-	// nearly all other attributes without hashing them.
+	// shapes has a bit for the shape of each key. It rules out nearly all other
+	// attributes without hashing them.
 	shapes [256]uint64
 	// content has the keys that hold what a model or a tool wrote.
 	content keySet
@@ -135,13 +135,22 @@ func (s *Set) key(name string) int {
 		s.keys[name] = len(s.keys)
 	}
 	if name != "" {
-		s.shapes[name[len(name)-1]] |= 1 << (len(name) % 64)
+		row, bit := shapeOf(name)
+		s.shapes[row] |= bit
 	}
 	return s.keys[name] % maxKeys
 }
 
+// shapeOf mixes the length of a name, which is not empty, with three of its bytes.
+func shapeOf(name string) (row byte, bit uint64) {
+	return name[0]*31 + name[len(name)/2]*7 + name[len(name)-1], 1 << (len(name) % 64)
+}
+
 func (s *Set) lookup(name string) (key int, ok bool) {
-	if name == "" || s.shapes[name[len(name)-1]]&(1<<(len(name)%64)) == 0 {
+	if name == "" {
+		return 0, false
+	}
+	if row, bit := shapeOf(name); s.shapes[row]&bit == 0 {
 		return 0, false
 	}
 	key, ok = s.keys[name]
