@@ -131,15 +131,22 @@ func foreignTraces() {
 func durableRecords() {
 	const runs = 20_000
 	batches := otlpBatches(runs, agentSpan)
-	compare([]string{"runs/s", "runs/CPU s"}, contender{"OTLP to SQLite records", func() []float64 {
-		addr := freeAddr()
-		p := serve("--otlp-http", addr)(freeAddr())
-		defer p.stop()
-		begin := time.Now()
-		cpu := p.cpu(func() {
-			sendBatches(addr, batches)
-			p.awaitRecords(runs, callsPerRun)
-		})
-		return []float64{runs / time.Since(begin).Seconds(), runs / cpu}
-	}})
+	sending := func(name string, send func(addr string)) contender {
+		return contender{name, func() []float64 {
+			addr := freeAddr()
+			p := serve("--otlp-http", addr)(freeAddr())
+			defer p.stop()
+			begin := time.Now()
+			cpu := p.cpu(func() {
+				send(addr)
+				p.awaitRecords(runs, callsPerRun)
+			})
+			return []float64{runs / time.Since(begin).Seconds(), runs / cpu}
+		}}
+	}
+	compare([]string{"runs/s", "runs/CPU s"},
+		sending("one sender", func(addr string) { sendBatches(addr, batches) }),
+		sending("four senders", func(addr string) {
+			inParallel(runs/interleaved, func(group int) { sendBatches(addr, batches[group*spansPerRun:][:spansPerRun]) })
+		}))
 }

@@ -5,11 +5,21 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 	"time"
+
+	"go.opentelemetry.io/collector/otelcol"
+
+	"github.com/runstitch/runstitch/exporter/runrecordexporter"
 )
 
-// headroomBytes is how much the heap usually grows between two collections.
-const headroomBytes = 24 << 20
+const (
+	// headroomBytes is how much the heap usually grows between two collections.
+	headroomBytes = 24 << 20
+	// busyHeadroomBytes is the most that it may grow, to keep them calmInterval apart.
+	busyHeadroomBytes = 72 << 20
+	calmInterval      = 250 * time.Millisecond
+)
 
 // gcPace replaces Go's rule of collecting when the heap has doubled. That rule
 // spends much CPU on a small heap, and doubles the memory of a large one.
@@ -18,28 +28,51 @@ type gcPace struct {
 	wantedBytes int64
 	// leastPercent of what is live is the headroom in any case.
 	leastPercent int64
+	// stretches lets the headroom grow while collections come fast.
+	stretches atomic.Bool
 }
 
 var (
-	servingPace = gcPace{leastPercent: 25}
-	readingPace = gcPace{wantedBytes: 44 << 20, leastPercent: 10}
+	servingPace = &gcPace{leastPercent: 25}
+	readingPace = &gcPace{wantedBytes: 44 << 20, leastPercent: 10}
 )
 
 // keep sets the pace from now on, unless GOGC is set.
-func (p gcPace) keep() {
-	if os.Getenv("GOGC") != "" {
-		return
+func (p *gcPace) keep() {
+	if os.Getenv("GOGC") == "" {
+		p.set(headroomBytes)
 	}
+}
+
+// suit stretches the pace of a collector that stores records, which makes much
+// garbage. One that only stitches stays small.
+func (p *gcPace) suit(cfg *otelcol.Config) {
+	for _, exporter := range cfg.Exporters {
+		if _, stores := exporter.(*runrecordexporter.Config); stores {
+			p.stretches.Store(true)
+		}
+	}
+}
+
+func (p *gcPace) set(headroom int64) {
 	const mostPercent = 600
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 	metrics.Read(samples)
-	live, headroom := int64(samples[0].Value.Uint64()+samples[1].Value.Uint64()+1), int64(headroomBytes) //nolint:gosec // No heap has 2^63 bytes.
+	live := int64(samples[0].Value.Uint64() + samples[1].Value.Uint64() + 1) //nolint:gosec // No heap has 2^63 bytes.
 	if p.wantedBytes > 0 {
 		headroom = min(headroom, p.wantedBytes-live)
 	}
 	debug.SetGCPercent(int(min(max(100*headroom/live, p.leastPercent), mostPercent)))
 	// The clean-up of an object that nothing holds runs after the next collection.
-	runtime.AddCleanup(new(*byte), gcPace.keep, p)
+	runtime.AddCleanup(new(*byte), func(since time.Time) { p.set(p.nextHeadroom(headroom, time.Since(since))) }, time.Now())
+}
+
+// nextHeadroom follows a headroom that was used up in the given time.
+func (p *gcPace) nextHeadroom(last int64, lasted time.Duration) int64 {
+	if !p.stretches.Load() {
+		return headroomBytes
+	}
+	return min(max(last*int64(calmInterval)/int64(lasted+1), headroomBytes), busyHeadroomBytes)
 }
 
 // returnMemoryWhenIdle gives the garbage and the grown stacks of a busy spell

@@ -53,12 +53,15 @@ PostgreSQL, start from --print-config and run the result with --config.`,
 			}
 			ctx, stop := untilSignal(cmd.Context())
 			defer stop()
-			banner := func(cfg *otelcol.Config) { collector.WriteBanner(cmd.ErrOrStderr(), buildInfo().Version, cfg) }
+			ready := func(cfg *otelcol.Config) {
+				servingPace.suit(cfg)
+				collector.WriteBanner(cmd.ErrOrStderr(), buildInfo().Version, cfg)
+			}
 			if len(configs) > 0 {
-				err := collector.Collector{Build: buildInfo(), Configs: configs}.Run(ctx, cmd.ErrOrStderr(), banner)
+				err := collector.Collector{Build: buildInfo(), Configs: configs}.Run(ctx, cmd.ErrOrStderr(), ready)
 				return naming(configs, err)
 			}
-			return serve(ctx, &options, cmd.ErrOrStderr(), banner)
+			return serve(ctx, &options, cmd.ErrOrStderr(), ready)
 		},
 	}
 	flags := cmd.Flags()

@@ -1,0 +1,24 @@
+package main
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"go.opentelemetry.io/collector/component"
+	"go.opentelemetry.io/collector/otelcol"
+
+	"github.com/runstitch/runstitch/exporter/runrecordexporter"
+)
+
+func TestOnlyABusyCollectorThatStoresRecordsGetsMoreHeadroom(t *testing.T) {
+	var pace gcPace
+	pace.suit(&otelcol.Config{})
+	assert.EqualValues(t, headroomBytes, pace.nextHeadroom(headroomBytes, 0))
+
+	records := runrecordexporter.NewFactory()
+	pace.suit(&otelcol.Config{Exporters: map[component.ID]component.Config{component.NewID(records.Type()): records.CreateDefaultConfig()}})
+	assert.InEpsilon(t, 2*headroomBytes, pace.nextHeadroom(headroomBytes, calmInterval/2), 0.01)
+	assert.EqualValues(t, busyHeadroomBytes, pace.nextHeadroom(headroomBytes, 0))
+	assert.EqualValues(t, headroomBytes, pace.nextHeadroom(busyHeadroomBytes, time.Minute))
+}
