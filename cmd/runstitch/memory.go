@@ -16,9 +16,11 @@ import (
 const (
 	// headroomBytes is how much the heap usually grows between two collections.
 	headroomBytes = 24 << 20
-	// busyHeadroomBytes is the most that it may grow, to keep them calmInterval apart.
-	busyHeadroomBytes = 72 << 20
-	calmInterval      = 250 * time.Millisecond
+	// Under load it grows further, to keep them calmInterval apart. Storing records
+	// makes much garbage, and a collector that only stitches should stay small.
+	stitchingHeadroomBytes = 40 << 20
+	storingHeadroomBytes   = 72 << 20
+	calmInterval           = 250 * time.Millisecond
 )
 
 // gcPace replaces Go's rule of collecting when the heap has doubled. That rule
@@ -28,8 +30,8 @@ type gcPace struct {
 	wantedBytes int64
 	// leastPercent of what is live is the headroom in any case.
 	leastPercent int64
-	// stretches lets the headroom grow while collections come fast.
-	stretches atomic.Bool
+	// mostBytes, if set, is the headroom under load.
+	mostBytes atomic.Int64
 }
 
 var (
@@ -44,12 +46,11 @@ func (p *gcPace) keep() {
 	}
 }
 
-// suit stretches the pace of a collector that stores records, which makes much
-// garbage. One that only stitches stays small.
 func (p *gcPace) suit(cfg *otelcol.Config) {
+	p.mostBytes.Store(stitchingHeadroomBytes)
 	for _, exporter := range cfg.Exporters {
 		if _, stores := exporter.(*runrecordexporter.Config); stores {
-			p.stretches.Store(true)
+			p.mostBytes.Store(storingHeadroomBytes)
 		}
 	}
 }
@@ -69,10 +70,7 @@ func (p *gcPace) set(headroom int64) {
 
 // nextHeadroom follows a headroom that was used up in the given time.
 func (p *gcPace) nextHeadroom(last int64, lasted time.Duration) int64 {
-	if !p.stretches.Load() {
-		return headroomBytes
-	}
-	return min(max(last*int64(calmInterval)/int64(lasted+1), headroomBytes), busyHeadroomBytes)
+	return max(min(last*int64(calmInterval)/int64(lasted+1), p.mostBytes.Load()), headroomBytes)
 }
 
 // returnMemoryWhenIdle gives the garbage and the grown stacks of a busy spell
