@@ -80,11 +80,8 @@ func (t *trace) note(n *nodeRow) {
 	t.stale = true
 	if v.Kind == vocabulary.KindAgent {
 		t.agents = append(t.agents, n)
-		if v.parent == (spanID{}) && t.parentless < 2 {
-			if t.head, t.parentless = nil, t.parentless+1; t.parentless == 1 {
-				t.head = n
-			}
-			t.unplace()
+		if v.parent == (spanID{}) {
+			t.noteParentless(n)
 		}
 	}
 	if v.ID != "" && v.mayBeTask() {
@@ -98,6 +95,18 @@ func (t *trace) note(n *nodeRow) {
 			t.failedIn = map[spanID]*nodeRow{}
 		}
 		t.failedIn[v.parent] = n
+	}
+}
+
+// noteParentless keeps the head, a change of which can move any agent.
+func (t *trace) noteParentless(agent *nodeRow) {
+	switch t.parentless++; t.parentless {
+	case 1:
+		t.head = agent
+		t.unplace()
+	case 2:
+		t.head = nil
+		t.unplace()
 	}
 }
 
