@@ -71,7 +71,7 @@ type ReadingConfig struct {
 	Dialect string        `mapstructure:"dialect"`
 	Trigger event.Trigger `mapstructure:"trigger"`
 	// GatedTools are globs, or for no tool an empty list or "none". Unset, all tools are gated.
-	GatedTools   []string `mapstructure:"gated_tools"`
+	GatedTools   []string `mapstructure:"gated_tools,omitempty"`
 	readingRules `mapstructure:",squash"`
 }
 
@@ -80,7 +80,7 @@ type ReadingConfig struct {
 // an error's path, as if it were a key.
 type readingRules struct {
 	// FailureWhen replaces the default rules.
-	FailureWhen []turn.FailureRule `mapstructure:"failure_when"`
+	FailureWhen []turn.FailureRule `mapstructure:"failure_when,omitempty"`
 	Dialects    all.Config         `mapstructure:",squash"`
 }
 

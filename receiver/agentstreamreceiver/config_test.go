@@ -6,6 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/confmap"
+
+	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/turn"
 )
 
 func TestABadConfigNamesItsKey(t *testing.T) {
@@ -72,4 +74,13 @@ func TestARouteNeedsOnlyItsUpstream(t *testing.T) {
 	assert.Equal(t, []RouteConfig{want}, cfg.Proxy.Get().Routes)
 	assert.Equal(t, "127.0.0.1:4380", cfg.Proxy.Get().Server.NetAddr.Endpoint)
 	assert.False(t, cfg.Push.HasValue())
+}
+
+func TestAPrintedConfigTellsAnUnsetListFromAnEmptyOne(t *testing.T) {
+	for _, want := range []ReadingConfig{{}, {GatedTools: []string{}, readingRules: readingRules{FailureWhen: []turn.FailureRule{}}}} {
+		printed := confmap.New()
+		require.NoError(t, printed.Marshal(PushConfig{Reading: want}))
+		assert.Equal(t, want.GatedTools != nil, printed.IsSet("gated_tools"))
+		assert.Equal(t, want.FailureWhen != nil, printed.IsSet("failure_when"))
+	}
 }
