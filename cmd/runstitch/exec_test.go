@@ -67,6 +67,9 @@ func loopOverTools() {
 			return
 		}
 		fmt.Println("ran a tool")
+		if os.Getenv("NEVER_ANSWER") != "" {
+			return
+		}
 		messages += `,{"role":"assistant","tool_calls":[` + call.Raw + `]},{"role":"tool","tool_call_id":` + call.Get("id").Raw + `,"content":"fine"}`
 	}
 }
@@ -491,4 +494,11 @@ func TestStopEndsAnExec(t *testing.T) {
 	run := m.onlyRecord()
 	assert.Equal(t, event.StateCancelled, run.State)
 	assert.EqualValues(t, event.ReasonOperator, run.Reason)
+}
+
+func TestExecCountsRepeatsThatAreNeverAnswered(t *testing.T) {
+	m := newMachine(t, 1)
+	e := m.run(`for i in 1 2 3 4; do NEVER_ANSWER=1 "$SELF" agent; done`, "--budget", "repeats=2")
+	assert.Equal(t, 124, e.ProcessState.ExitCode(), e.stderr.String())
+	assert.Equal(t, "ran a tool\nran a tool\n", e.stdout.String())
 }

@@ -35,7 +35,8 @@ const (
 type Holder interface {
 	// StopRun acts on the verdict, and does not wait for the run to end.
 	StopRun(Verdict) StopResult
-	// ForgetRun erases what is saved of a run whose record was deleted.
+	// ForgetRun erases the content of a run whose record was deleted, and all else
+	// that the run's limits do not need.
 	ForgetRun(RunKey)
 }
 
@@ -55,7 +56,7 @@ func StopRun(run RunKey) StopResult {
 	return result
 }
 
-// ForgetRun erases what this process has saved of a run.
+// ForgetRun tells every Holder that a run's record was deleted.
 func ForgetRun(run RunKey) {
 	for _, h := range holders.all() {
 		h.ForgetRun(run)

@@ -35,7 +35,7 @@ type Caveats struct {
 	UnreadEvents int64
 	// UsageMissing says that some usage was not reported.
 	UsageMissing bool
-	// NoPrice is the advice about a model that has no price, if there was one.
+	// NoPrice is the advice about a model whose cost cannot be known, if there was one.
 	NoPrice string
 	// AtListPrice says that some of the cost is by the built-in list.
 	AtListPrice bool
@@ -84,4 +84,13 @@ func whyUnknown(kind *budget.Kind, caveats Caveats) string {
 		return ": the stream could not be read."
 	}
 	return ": " + kind.WhyUnknown + "."
+}
+
+// NoUsage is the advice about a model whose server reports no usage.
+func NoUsage(model string) string {
+	subject := "The model's server"
+	if model != "" {
+		subject = "The server of the model " + strconv.Quote(model)
+	}
+	return subject + " reports no usage. Have it report usage, or limit tool_calls or duration instead."
 }

@@ -17,8 +17,9 @@ type Summary struct {
 	// its limit.
 	StoppedBy event.BudgetName
 	StoppedAt event.Count
-	// Unpriced says that the run was not over that limit, but used a model with no price.
-	Unpriced bool
+	// Unpriced says that the run was not over that limit, but used a model with no price,
+	// or with NoUsage one that reports no usage.
+	Unpriced, NoUsage bool
 	// Calls is the result of CallOutcomes.
 	Calls   string
 	Budgets []event.Budget
@@ -34,6 +35,8 @@ func (s *Summary) String() string {
 		text = QuotaRefusals(s.Budgets[quota].Quota.Refusals) + "."
 	case !s.StoppedAt.Known():
 		text = Ending(s.Ending) + "."
+	case s.Unpriced && s.NoUsage:
+		text = verb + ", since the limit of " + Amount(s.StoppedBy, s.StoppedAt.Int()) + " cannot hold a model that reports no usage."
 	case s.Unpriced:
 		text = verb + ", since the limit of " + Amount(s.StoppedBy, s.StoppedAt.Int()) + " cannot hold a model that has no price."
 	default:

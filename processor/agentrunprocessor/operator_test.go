@@ -104,5 +104,11 @@ func TestADeletedRunLeavesNoContentInSavedState(t *testing.T) {
 		assert.NotContains(t, fmt.Sprintf("%s", r.disk.Entries()), "SECRET")
 		r.send(handle, going.stamp(requested("b", "f"))...)
 		assert.Equal(t, event.BudgetToolCalls, verdictOf(handle), "deleting gives a live run no new budget")
+
+		waiting, later := newStream("waiting"), live()
+		waiting.turn, waiting.seq = 2, 4
+		r.crash()
+		r.send(later, waiting.stamp(begun(), requested("b", "f"))...)
+		assert.Equal(t, event.BudgetToolCalls, verdictOf(later), "nor a waiting one")
 	})
 }

@@ -193,7 +193,11 @@ func (r *streamReceiver) StopRun(verdict control.Verdict) control.StopResult {
 }
 
 // ForgetRun implements control.Holder.
-func (r *streamReceiver) ForgetRun(run control.RunKey) { r.env.Waiting.Forget(run.Tenant, run.ID) }
+func (r *streamReceiver) ForgetRun(run control.RunKey) {
+	if err := r.env.Waiting.Erase(run.Tenant, run.ID); err != nil {
+		r.env.Logger.Error("The content of a deleted run could not be erased from saved state", zap.Error(err))
+	}
+}
 
 func (r *streamReceiver) status() control.Status {
 	return control.Status{Listeners: r.listeners, Unenforced: r.env.Reporter.UnenforcedSoFar()}

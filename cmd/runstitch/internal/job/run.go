@@ -119,6 +119,7 @@ func (r *run) ApplyLive(exchange *control.Handle, _ string, events []event.Event
 		case e.Outcome == event.OutcomeWaiting, e.State == event.StateAwaitingInput:
 			// What a response leaves open for the next request simply stays open.
 			r.gaps = append(r.gaps, e.Gaps...)
+			r.announceArguments(&e)
 		default:
 			// Each run.started is passed on too, since a spent budget refuses it.
 			r.sawModelRequest, e.Unaccepted = true, false
@@ -132,6 +133,17 @@ func (r *run) ApplyLive(exchange *control.Handle, _ string, events []event.Event
 		exchange.RequireUsage()
 	}
 	return nil
+}
+
+// announceArguments gives the processor the hash of an open call's arguments. If the
+// call is never answered, nothing else would, and its repeats would be counted short.
+func (r *run) announceArguments(waiting *event.Event) {
+	if waiting.CallID != "" && waiting.ArgumentsHash != "" {
+		r.apply(event.Event{
+			Type: event.TypeProgress, Time: waiting.Time, Evidence: event.EvidenceObserved,
+			CallID: waiting.CallID, ToolName: waiting.ToolName, TaskID: waiting.TaskID, ArgumentsHash: waiting.ArgumentsHash,
+		})
+	}
 }
 
 // markUnfinishedCall says that a model call which broke off may have used more than it

@@ -91,7 +91,7 @@ var runRemedies = []struct {
 }{
 	{record.Label{Dimension: record.ByGap, Value: string(event.GapBudgetNotEnforced)}, remedy{
 		"A budget could only be reported.",
-		"If the run's stream was not read, set the route's dialect. Otherwise put agent_run first in the pipeline, ahead of batch.",
+		"If the run's stream was not read, set the route's dialect. If it has no token counts, have its server report usage. Otherwise put agent_run first in the pipeline, ahead of batch.",
 	}},
 	{record.Label{Dimension: record.ByBudgetStatus, Value: string(event.BudgetUnknown)}, remedy{
 		"A budget could not be checked.",

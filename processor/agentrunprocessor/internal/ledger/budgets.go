@@ -8,7 +8,6 @@ import (
 	"github.com/runstitch/runstitch/internal/budget"
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/ids"
-	"github.com/runstitch/runstitch/internal/prices"
 	"github.com/runstitch/runstitch/internal/spanform"
 	"github.com/runstitch/runstitch/internal/words"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/instant"
@@ -102,9 +101,7 @@ func (l *Ledger) caveats(kind *budget.Kind) (caveats words.Caveats) {
 	}
 	if kind.Name == event.BudgetCost {
 		caveats.AtListPrice = l.Usage.CostSource == event.CostList
-		if l.Usage.Unpriced {
-			caveats.NoPrice = prices.Missing(l.Usage.UnpricedModel)
-		}
+		caveats.NoPrice = l.Usage.Advice(event.BudgetCost)
 	}
 	return caveats
 }
@@ -141,10 +138,10 @@ func (l *Ledger) StandingAtStop(name event.BudgetName) (event.Budget, bool) {
 	return event.Budget{}, false
 }
 
-// stoppedUnpriced reports whether a stop at this budget was for want of a price.
+// stoppedUnpriced reports whether a stop at this budget was for want of a price, or of usage to price.
 func (l *Ledger) stoppedUnpriced(name event.BudgetName) bool {
 	crossed := l.crossingOf(name, "")
-	return name == event.BudgetCost && l.Usage.Unpriced && (crossed == nil || crossed.status != event.BudgetExhausted)
+	return name == event.BudgetCost && (l.Usage.Unpriced || l.Usage.Silent) && (crossed == nil || crossed.status != event.BudgetExhausted)
 }
 
 // HasCrossed reports whether the run has come close to a limit or passed one.

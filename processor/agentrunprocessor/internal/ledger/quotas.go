@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"github.com/runstitch/runstitch/internal/event"
-	"github.com/runstitch/runstitch/internal/prices"
 	"github.com/runstitch/runstitch/internal/quota"
 	"github.com/runstitch/runstitch/internal/words"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/instant"
@@ -18,6 +17,35 @@ type quotaState struct {
 	// stops says that the standing ends the run, and scope names its allowance and measure.
 	stops bool
 	scope string
+	// payer is set while the run's newest request is another caller's than its first.
+	payer *payer
+}
+
+// payer has the labels of a caller that quotas go by.
+type payer struct{ user, credential string }
+
+// SetPayer makes the run spend the allowances of the caller of its newest request.
+// Otherwise anyone who knew a run's id could spend its owner's, even with none left.
+func (l *Ledger) SetPayer(request *event.Labels) {
+	before := l.quota.payer
+	sameCaller := request.Credential == l.Labels.Credential && (request.User == "" || request.User == l.Labels.User)
+	l.quota.payer = nil
+	if !sameCaller {
+		l.quota.payer = &payer{request.User, request.Credential}
+	}
+	if before != nil || !sameCaller {
+		l.quota.account.Unlabelled = nil // What one caller spent must not move to another.
+	}
+}
+
+// quotaLabels returns the labels that choose the run's allowances.
+func (l *Ledger) quotaLabels() *event.Labels {
+	if l.quota.payer == nil {
+		return &l.Labels
+	}
+	labels := l.Labels
+	labels.User, labels.Credential = l.quota.payer.user, l.quota.payer.credential
+	return &labels
 }
 
 // HasQuotas reports whether the operator has set a quota.
@@ -44,7 +72,7 @@ func (l *Ledger) RefundQuotas() {
 
 func (l *Ledger) charge(spent quota.Amounts) {
 	if l.settings.HasQuotas() {
-		l.settings.Quotas.Charge(&l.quota.account, l.Tenant, &l.Labels, spent, l.settings.Now().Time())
+		l.settings.Quotas.Charge(&l.quota.account, l.Tenant, l.quotaLabels(), spent, l.settings.Now().Time())
 	}
 }
 
@@ -57,7 +85,7 @@ func (l *Ledger) CheckQuotas() {
 	if !l.settings.HasQuotas() {
 		return
 	}
-	if standing, found := l.settings.Quotas.Check(l.Tenant, &l.Labels, l.settings.Now().Time()); found {
+	if standing, found := l.settings.Quotas.Check(l.Tenant, l.quotaLabels(), l.settings.Now().Time()); found {
 		l.SetQuotaStanding(&standing, 0)
 	} else {
 		l.quota.standing, l.quota.stops = event.Budget{}, false
@@ -67,7 +95,7 @@ func (l *Ledger) CheckQuotas() {
 // AdmitToQuotas returns the standing that refuses the run, if one does. The run
 // must not have been charged yet.
 func (l *Ledger) AdmitToQuotas() (refusal quota.Standing, refused bool) {
-	standing, found := l.settings.Quotas.Admit(l.Tenant, &l.Labels, l.settings.Now().Time())
+	standing, found := l.settings.Quotas.Admit(l.Tenant, l.quotaLabels(), l.settings.Now().Time())
 	return standing, found && standing.Stops()
 }
 
@@ -84,20 +112,24 @@ func (l *Ledger) SetQuotaStanding(standing *quota.Standing, refusals int64) {
 	l.quota.stops, l.quota.scope = standing.Stops(), standing.AllowanceID()+"/"+string(standing.Limit.Measure)
 }
 
-// SetQuotaUnpriced ends the run at a quota on cost, if there is one that stops,
-// because its model has no price. It reports whether there is.
-func (l *Ledger) SetQuotaUnpriced(model string) bool {
-	stopping, limit := l.settings.Quotas.Stopping(event.BudgetCost)
-	if stopping == nil {
-		return false
+// SetQuotaUnmetered ends the run at a quota that stops and that its model would
+// escape. It reports whether there is one.
+func (l *Ledger) SetQuotaUnmetered(found Unmetered) bool {
+	for _, measure := range [...]event.BudgetName{event.BudgetCost, event.BudgetTokens} {
+		stopping, limit := l.settings.Quotas.Stopping(measure)
+		advice := found.Advice(measure)
+		if stopping == nil || advice == "" {
+			continue
+		}
+		l.quota.standing = event.Budget{
+			Name: event.BudgetQuota, Limit: limit, Status: event.BudgetUnknown,
+			Quota: event.Quota{Per: string(stopping.Per), Every: string(stopping.Every), Measure: measure},
+		}
+		l.quota.standing.Explanation = words.QuotaUnchecked(&l.quota.standing, advice)
+		l.quota.stops = true
+		return true
 	}
-	l.quota.standing = event.Budget{
-		Name: event.BudgetQuota, Limit: limit, Status: event.BudgetUnknown,
-		Quota: event.Quota{Per: string(stopping.Per), Every: string(stopping.Every), Measure: event.BudgetCost},
-	}
-	l.quota.standing.Explanation = words.QuotaUnchecked(&l.quota.standing, prices.Missing(model))
-	l.quota.stops = true
-	return true
+	return false
 }
 
 // QuotaOverrun returns the standing at which the run should stop, until that renews.
@@ -129,6 +161,10 @@ func (q *quotaState) code(c *snapshot.Codec) {
 	snapshot.Int(c, 14, &renews)
 	snapshot.Int(c, 15, &b.Quota.Refusals)
 	b.Quota.RenewsAt = renews.Time()
+	snapshot.Optional(c, 16, &q.payer, func(p *payer, c *snapshot.Codec) {
+		snapshot.Text(c, 1, &p.user)
+		snapshot.Text(c, 2, &p.credential)
+	})
 }
 
 func codeAmounts(a *quota.Amounts, c *snapshot.Codec) {

@@ -42,6 +42,8 @@ func (u *Usage) Code(c *snapshot.Codec) {
 	c.Bool(2, &u.Partial)
 	c.Bool(3, &u.Unpriced)
 	snapshot.Text(c, 4, &u.UnpricedModel)
+	c.Bool(5, &u.Silent)
+	snapshot.Text(c, 6, &u.SilentModel)
 }
 
 // Code codes the call.
@@ -66,7 +68,7 @@ func (o *Outcomes) Code(c *snapshot.Codec) {
 
 // UsageV1 is the usage of version 1, which priced nothing.
 func UsageV1(tokens event.Usage) Usage {
-	return Usage{Usage: tokens, Unpriced: tokens.Tokens().Int() > 0}
+	return Usage{Usage: tokens, Unmetered: Unmetered{Unpriced: tokens.Tokens().Int() > 0}}
 }
 
 // ReadExportedV1 is CodeExported for version 1.

@@ -51,6 +51,7 @@ func (l *Ledger) Totals(ending *event.Event, doubtful []DoubtfulTask) *spanform.
 	}
 	if limit, ok := l.Limits.Stop.Get(summary.StoppedBy); ok {
 		summary.StoppedAt, summary.Unpriced = event.Known(limit), l.stoppedUnpriced(summary.StoppedBy)
+		summary.NoUsage = !l.Usage.Unpriced
 	}
 	t.Summary = summary.String()
 	return t

@@ -6,6 +6,7 @@ import (
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/prices"
+	"github.com/runstitch/runstitch/internal/words"
 )
 
 // Usage is a sum of tokens and cost, with what is known to be missing from it.
@@ -13,10 +14,31 @@ type Usage struct {
 	event.Usage
 	// Partial says that some usage was not reported.
 	Partial bool
+	Unmetered
+}
+
+// Unmetered says why some spending is missing from a sum.
+type Unmetered struct {
 	// Unpriced says that some usage has no cost. UnpricedModel is the first model
 	// that had no price, if one was named.
 	Unpriced      bool
 	UnpricedModel string
+	// Silent says that a model answered whose server has never reported usage, and
+	// SilentModel names it. With Free, its price is 0, so that no cost is missing.
+	Silent, Free bool
+	SilentModel  string
+}
+
+// Advice says what to do about a model that escapes a limit on the measure. It is
+// empty if none does.
+func (u Unmetered) Advice(measure event.BudgetName) string {
+	switch {
+	case u.Unpriced && measure == event.BudgetCost:
+		return prices.Missing(u.UnpricedModel)
+	case u.Silent && (measure == event.BudgetTokens || !u.Free):
+		return words.NoUsage(u.SilentModel)
+	}
+	return ""
 }
 
 // Add adds tokens and cost. They may be a correction below zero, but no figure
@@ -28,6 +50,9 @@ func (u *Usage) Merge(other Usage) {
 	u.Add(other.Usage)
 	u.Partial, u.Unpriced = u.Partial || other.Partial, u.Unpriced || other.Unpriced
 	u.UnpricedModel = cmp.Or(u.UnpricedModel, other.UnpricedModel)
+	if other.Silent && !u.Silent {
+		u.Silent, u.Free, u.SilentModel = true, other.Free, other.SilentModel
+	}
 }
 
 // largestCount is far above any real count, and far below an overflow.
@@ -67,6 +92,20 @@ func (l *Ledger) Price(call prices.Call) Usage {
 
 // HasPrice reports whether the call's model has a price.
 func (l *Ledger) HasPrice(call prices.Call) bool { return l.settings.Prices.Knows(call) }
+
+// IsFree reports whether the call's model has a price, and that is 0.
+func (l *Ledger) IsFree(call prices.Call) bool {
+	const manyTokens = 1_000_000
+	call.Usage = event.Usage{InputTokens: event.Known(manyTokens), OutputTokens: event.Known(manyTokens)}
+	cost := l.settings.Prices.Price(call).Cost
+	return cost.Known() && cost.Nanos().Int() == 0
+}
+
+// StopsAtUsage reports whether a budget or a quota on tokens or cost should stop the run.
+func (l *Ledger) StopsAtUsage() bool {
+	_, quotaStops := l.settings.Quotas.Limits(event.BudgetCost, event.BudgetTokens)
+	return quotaStops || needUsage(&l.Limits.Stop)
+}
 
 // logUnpriced says once for each model that it has no price.
 func (s *Settings) logUnpriced(model string) {

@@ -74,8 +74,14 @@ func (r *run) receive(source Source, e *event.Event) {
 		return
 	}
 	r.entry.Heard = g.Now()
+	if r.erasing {
+		e.Content = event.Content{}
+	}
 	if e.Labels != (event.Labels{}) {
 		r.relabel(source, e)
+	}
+	if e.Type == event.TypeRunStarted && e.Source != "" && r.lastTurn > 0 && r.spendsQuotas() {
+		r.SetPayer(&e.Labels)
 	}
 	if r.admit(e) {
 		return
@@ -151,7 +157,7 @@ func (r *run) apply(s *sequence, e *event.Event) {
 	closing := e.CloseOut || e.Type == event.TypeUsage || e.Type == event.TypeReply
 	r.review(t, instant.Of(e.Time), spends || (!closing && r.OverTime()))
 	if e.Type == event.TypeRunStarted {
-		r.refuseUnpriced(model)
+		r.refuseUnmetered(model)
 	}
 }
 

@@ -50,7 +50,7 @@ type Engine struct {
 	ledgers  ledger.Settings
 	stats    *stats.Stats
 	index    index
-	unpriced unpricedModels
+	models   modelHistory
 
 	// handle is the connection whose event is being applied, or nil.
 	handle *control.Handle
@@ -62,7 +62,7 @@ type entry = registry.Entry[*run]
 
 // New returns an Engine with no runs.
 func New(settings Settings) *Engine {
-	g := &Engine{settings: settings, stats: stats.New(settings.Logger, settings.Policy.Quotas.Quotas()), index: newIndex(), unpriced: newUnpricedModels()}
+	g := &Engine{settings: settings, stats: stats.New(settings.Logger, settings.Policy.Quotas.Quotas()), index: newIndex(), models: newModelHistory()}
 	g.ledgers = ledger.Settings{Policy: settings.Policy, Stats: g.stats, Logger: settings.Logger, HasRoom: g.hasRoom, Emit: ledger.EmitTo(settings.Writer)}
 	if settings.Divert != nil {
 		g.ledgers.HasRoom = nil
@@ -106,20 +106,6 @@ func (g *Engine) OldestPendingApproval(now time.Time) time.Duration {
 // Discard forgets a run as it stands, with no ending.
 func (g *Engine) Discard(key control.RunKey) {
 	if e := g.entryOf(key); e != nil {
-		g.Forget(e)
-	}
-}
-
-// Erase removes what is kept of a run whose record was deleted. A run that is
-// still going keeps its counts, since its limits must hold, and loses its content.
-func (g *Engine) Erase(key control.RunKey) {
-	e := g.entryOf(key)
-	if e == nil {
-		return
-	}
-	if r := g.Touch(e); len(r.openTurns) > 0 {
-		r.eraseContent()
-	} else {
 		g.Forget(e)
 	}
 }

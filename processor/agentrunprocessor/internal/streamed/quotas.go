@@ -13,8 +13,6 @@ import (
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/ledger"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/outbox"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/stats"
-
-	lru "github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 // spendsQuotas is false for a saved stream, which tells of the past.
@@ -91,38 +89,4 @@ func (g *Engine) countRefusal(standing *quota.Standing, when time.Time) {
 	const longestDelay = time.Minute
 	r.ending.time = max(r.ending.time, instant.Of(when))
 	r.restateAt = cmp.Or(r.restateAt, g.Now().Add(min(time.Duration(r.Spans)*time.Second/2, longestDelay)))
-}
-
-// unpricedModels remembers which requests were answered by a model with no price.
-// A quota on cost would never notice them if each were a run of its own.
-type unpricedModels struct {
-	*lru.LRU[modelRequest, unpricedAnswer]
-}
-
-type modelRequest struct{ tenant, route, model string }
-
-type unpricedAnswer struct {
-	model string
-	// until lets another request through, in case the name now stands for another model.
-	until instant.Time
-}
-
-func newUnpricedModels() unpricedModels {
-	const maxRequests = 10_000
-	cache, _ := lru.NewLRU[modelRequest, unpricedAnswer](maxRequests, nil) // It fails only for a size below 1.
-	return unpricedModels{cache}
-}
-
-func (u unpricedModels) add(r *run, requested, answered string) {
-	if requested != "" && r.Labels.ModelAPI && r.spendsQuotas() {
-		u.Add(modelRequest{r.Tenant, r.Labels.Route, requested}, unpricedAnswer{answered, r.engine.Now().Add(time.Hour)})
-	}
-}
-
-// find returns the model with no price that last answered such a request, or "".
-func (u unpricedModels) find(r *run, requested string) string {
-	if answer, ok := u.Get(modelRequest{r.Tenant, r.Labels.Route, requested}); ok && r.engine.Now() < answer.until {
-		return answer.model
-	}
-	return ""
 }

@@ -56,6 +56,8 @@ type run struct {
 	// paused stops the clock while the run only waits for a person.
 	paused   bool
 	oldCalls oldCalls
+	// erasing drops the content of the turns that were open when the record was deleted.
+	erasing bool
 }
 
 func (g *Engine) newRun(e *entry) *run {
@@ -177,18 +179,4 @@ func (r *run) Expire(reason event.Reason) {
 		reason = event.ReasonStreamEnded
 	}
 	r.endOpenTurns(event.StateInterrupted, reason)
-}
-
-// eraseContent removes all that a user, a model or a tool wrote.
-func (r *run) eraseContent() {
-	r.ending.errorText = ""
-	for _, note := range r.notes.Rows() {
-		r.notes.Change(note).Content = event.Content{}
-	}
-	for _, it := range r.openItems {
-		r.items.Change(it).text = ""
-	}
-	for i := range r.early {
-		r.early[i].Content = event.Content{}
-	}
 }

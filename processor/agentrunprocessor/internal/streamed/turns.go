@@ -142,6 +142,7 @@ func (r *run) endTurn(t *turnRow, e *event.Event) {
 	turn.ended, turn.waits = lifecycle.CertaintyOf(e), end.state == event.StateAwaitingInput
 	r.closeUsage(t, &end)
 	r.checkReadable()
+	r.checkUsageReported(&end)
 	r.review(t, end.time, false)
 	turn.handles = nil
 	r.openTurns = slices.DeleteFunc(r.openTurns, func(open *turnRow) bool { return open == t })
@@ -153,6 +154,7 @@ func (r *run) endTurn(t *turnRow, e *event.Event) {
 		r.exportEnding(t, end)
 		return
 	}
+	r.erasing = false
 	r.engine.stats.Runs.Add(r.ending.state)
 	r.startClientTime()
 	r.settleItems()

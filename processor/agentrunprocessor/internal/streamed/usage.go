@@ -34,7 +34,7 @@ type usageBook struct {
 	// cutOff are the settled calls whose end we inferred. A longer copy of their
 	// stream reports their tokens again.
 	cutOff []modelUsage
-	// unpricedModels has the names under which a model with no price was used.
+	// unpricedModels has the names under which a model was used whose cost cannot be known.
 	unpricedModels []string
 	// provider is that of the newest model call.
 	provider string
@@ -117,12 +117,7 @@ func (r *run) settleModelCall(span spanform.Finished) {
 	priced := r.Price(call)
 	step.Usage, e.ModelStep = priced.Usage, &step
 	book.settled.Merge(priced)
-	if priced.Unpriced || (r.Labels.ModelAPI && step.Outcome == event.OutcomeSucceeded && !priced.Cost.Known() && !r.HasPrice(call)) {
-		book.settled.Merge(ledger.Usage{Unpriced: true, UnpricedModel: cmp.Or(e.Model, step.RequestModel)})
-		book.addUnpriced(e.Model)
-		book.addUnpriced(step.RequestModel)
-		r.engine.unpriced.add(r, cmp.Or(step.RequestModel, e.Model), cmp.Or(e.Model, step.RequestModel))
-	}
+	r.noteMetering(call, &priced, step.Outcome)
 	if e.CloseOut && !r.engine.live && priced.Tokens().Int() > 0 && len(book.cutOff) < maxPending {
 		book.cutOff = append(book.cutOff, modelUsage{e.Turn, e.Model, priced.Usage})
 	}
@@ -135,12 +130,6 @@ func (r *run) priceTime(e *event.Event) time.Time {
 		return r.engine.Now().Time()
 	}
 	return e.Time
-}
-
-func (b *usageBook) addUnpriced(model string) {
-	if model != "" && len(b.unpricedModels) < maxUnpricedModels && !slices.Contains(b.unpricedModels, model) {
-		b.unpricedModels = append(b.unpricedModels, model)
-	}
 }
 
 func (b *usageBook) pendingOf(turn int, model string) *modelUsage {

@@ -1,7 +1,6 @@
 package streamed
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 
@@ -73,28 +72,6 @@ func (r *run) handles() iter.Seq[*control.Handle] {
 				}
 			}
 		}
-	}
-}
-
-// refuseUnpriced stops a request that a limit on cost could not hold, because an
-// earlier response showed that its model has no price. A request that names no
-// model may be for any.
-func (r *run) refuseUnpriced(model string) {
-	var unpriced string
-	if own := r.usage.unpricedModels; len(own) > 0 && (model == "" || slices.Contains(own, model)) {
-		unpriced = own[0]
-		if limit, ok := r.Limits.Stop.Get(event.BudgetCost); ok {
-			r.stop(control.BudgetVerdict(r.key(), r.Standing(event.BudgetCost, limit)))
-			return
-		}
-	}
-	if !r.spendsQuotas() || len(r.openTurns) == 0 || r.engine.handle == nil {
-		return
-	}
-	unpriced = cmp.Or(r.engine.unpriced.find(r, model), unpriced)
-	if _, over := r.verdict(); !over && unpriced != "" && r.SetQuotaUnpriced(unpriced) {
-		verdict, _ := r.verdict()
-		r.stop(verdict)
 	}
 }
 

@@ -25,12 +25,15 @@ func (x *Exchange) end(events []event.Event) ([]event.Event, *storedRun) {
 	t, r := x.table, x.run
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if r.erasing {
+		s.eraseContent()
+	}
 	x.leave(s, &last)
 	for _, gap := range last.Gaps {
 		r.out.gaps = remember(r.out.gaps, gap, len(r.out.gaps)+1)
 	}
 	if r.active == 0 {
-		r.out.open, last.Gaps = false, r.out.gaps
+		r.out.open, r.erasing, last.Gaps = false, false, r.out.gaps
 		last.Model, last.MessageID = r.labels.Model, r.labels.MessageID
 		r.standing(&last).applyTo(&last)
 		if !lifecycle.MayContinue(last.State, last.Reason) && last.Reason != event.ReasonUpstreamError {

@@ -120,6 +120,9 @@ func (c *clues) prospect(r *run) turn.Run {
 	if r.active == 0 {
 		run.Turn++
 	}
+	if !r.ownedBy(c.owner) {
+		run.Labels.User, run.Labels.Credential = "", "" // Another caller spends its own allowances.
+	}
 	run.Labels.Merge(c.Labels)
 	run.Labels.ConversationID = cmp.Or(r.labels.ConversationID, c.conversation)
 	run.Labels.Continuable = r.labels.Continuable || c.RunID != ""

@@ -57,18 +57,7 @@ func (l *LateResults) Send(settings turn.Settings, send func([]event.Event)) err
 	defer out.Unlock()
 	out.number(events)
 	send(events)
-
-	l.table.mu.Lock()
-	var head *storedRun
-	if l.table.runs[l.run.key()] == l.run && l.run.class != classRetried {
-		head = l.table.head(l.run, l.run.restedAt)
-	}
-	l.table.mu.Unlock()
-	if head == nil {
-		return nil
-	}
-	head.Run.Turn, head.Run.Seq = out.turn, out.seq
-	return l.table.save(head)
+	return l.table.saveAgain(l.run)
 }
 
 // collector is a turn.Sink that keeps the events.

@@ -63,6 +63,9 @@ type run struct {
 	// legacyKeys are the keys under which format version 1 saved it.
 	legacyKeys []digest
 
+	// erasing drops the content of the exchanges that were open when its record was deleted.
+	erasing bool
+
 	// class, element and restedAt are its place among the runs with no exchange.
 	class    class
 	element  *list.Element

@@ -73,6 +73,22 @@ func (t *Table) head(r *run, now time.Time) *storedRun {
 	return head
 }
 
+// saveAgain saves a run that has changed outside an exchange, if it is one that is
+// saved. The caller holds the run's output lock, and not the Table's.
+func (t *Table) saveAgain(r *run) error {
+	t.mu.Lock()
+	var head *storedRun
+	if t.runs[r.key()] == r && r.spilled.hasHead {
+		head = t.head(r, r.restedAt)
+	}
+	t.mu.Unlock()
+	if head == nil {
+		return nil
+	}
+	head.Run.Turn, head.Run.Seq = r.out.turn, r.out.seq
+	return t.save(head)
+}
+
 func (t *Table) save(head *storedRun) error {
 	if head.spills {
 		chunk := head.Newest

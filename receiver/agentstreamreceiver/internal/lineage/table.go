@@ -84,19 +84,6 @@ func (t *Table) SetMaxAge(maxAge time.Duration) {
 	t.maxAge = cmp.Or(maxAge, lifecycle.DefaultAbandonAfter)
 }
 
-// Forget removes all that is kept of a run, unless it has an exchange.
-func (t *Table) Forget(tenant, runID string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	key := digestOf(tenant, runID)
-	if r := t.runs[key]; r != nil && r.active == 0 {
-		t.forget(r)
-	}
-	if element := t.snapshots.byName[key]; element != nil {
-		t.forgetSnapshots(element)
-	}
-}
-
 // expire forgets the runs that can no longer be continued.
 func (t *Table) expire(now time.Time) {
 	for c, resting := range t.resting {

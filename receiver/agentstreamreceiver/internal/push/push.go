@@ -251,6 +251,9 @@ func (p *push) Open(d *dialect.Dialect, key string) *turn.Turn {
 		spec.Earlier = p.env.Waiting.ByTurn(spec.Tenant, spec.RunID, spec.Number-1, p.env.Clock.Now())
 	}
 	t := p.env.NewTurn(p.reading, &spec, p)
+	if !d.Unified && (p.env.Emitter.MayStop() || t.Run().Labels.RequestedBudget != "") {
+		t.WatchRepeats() // Unified events are numbered by their sender, so none can be added.
+	}
 	run := source.RunKey(t)
 	p.open[run] = openRun{key, t}
 	p.handle.Register(run)
