@@ -105,24 +105,24 @@ var shortfalls = map[string]shortfall{
 	"ai-sdk/waiting":           {calls: []string{}},
 	"ai-sdk/refused":           {calls: []string{}},
 	"ai-sdk/cancelled":         {calls: []string{"slow unknown"}},
-	"ai-sdk/step_limit":        {ending: "completed stopped_after_tools"},
+	"ai-sdk/step_limit":        {ending: unknownEnding},
 	"ai-sdk-legacy/waiting":    {calls: []string{}},
 	"ai-sdk-legacy/refused":    {calls: []string{}},
 	"ai-sdk-legacy/approved":   {calls: []string{}},
 	"ai-sdk-legacy/cancelled":  {calls: []string{"slow unknown"}, noUsage: true},
-	"ai-sdk-legacy/step_limit": {ending: "completed stopped_after_tools"},
+	"ai-sdk-legacy/step_limit": {ending: unknownEnding},
 
 	// ADK leaves the same empty span when the model fails and when it is at its limit.
 	"adk/model_error": {ending: unknownEnding},
 	"adk/step_limit":  {ending: unknownEnding, extraModelCall: true},
 	// All that shows of the abort is that the last step, a tool, threw.
-	"adk/cancelled": {ending: "failed agent_error"},
+	"adk/cancelled": {ending: unknownEnding},
 
 	// Nothing marks a cancelled run in the one, nor a refusal in the other.
 	"openai-agents/cancelled": {ending: unknownEnding, calls: []string{"slow unknown"}},
 	"mastra/refused":          {calls: []string{"delete_user unknown"}},
-	// Mastra's step limit is an ordinary stop condition.
-	"mastra/step_limit": {ending: "completed stopped_after_tools"},
+	// Mastra's step limit is a stop condition like any other, as is the AI SDK's.
+	"mastra/step_limit": {ending: unknownEnding},
 
 	// In LangGraph the tool reads the person's answer, so a yes and a no look alike.
 	"langgraph-langsmith/approved":        {calls: []string{"delete_user returned"}},

@@ -148,3 +148,36 @@ func TestTheNodesOfAGraphAreNoRuns(t *testing.T) {
 		assert.Empty(t, got.Tasks)
 	})
 }
+
+func TestARunThatEndsAfterItsToolsIsCompletedOnlyIfOneMayEndIt(t *testing.T) {
+	for lastTool, want := range map[string]string{"search": unknownEnding, "submit_answer": "completed stopped_after_tools"} {
+		inRig(t, "", func(t *testing.T, r *rig) {
+			r.export(
+				chatSpan("m1", "root", 1, 2, 5, 5).with(finishReasons, "tool_calls"), toolSpan("search", "t1", "root", 3, 4),
+				chatSpan("m2", "root", 5, 6, 5, 5).with(finishReasons, "tool_calls"), toolSpan(lastTool, "t2", "root", 7, 8),
+				agentSpan("root", "", 0, 9),
+			)
+			assert.Equal(t, want, endingOf(r.settled()[0]))
+		})
+	}
+}
+
+func TestAnAnswerThatUsedAllItsTokensWasCutUnlessItSaysOtherwise(t *testing.T) {
+	const cut, whole = "budget_exhausted output_limit", "completed finished"
+	genAI := span("chat", "m", "root", 1, 2, "gen_ai.operation.name", "chat", "gen_ai.usage.output_tokens", 64)
+	openInference := span("ChatOpenAI", "m", "root", 1, 2, "openinference.span.kind", "LLM", "llm.token_count.completion", 64)
+	for name, test := range map[string]struct {
+		model otel
+		want  string
+	}{
+		"all":             {genAI.with("gen_ai.request.max_tokens", 64), cut},
+		"OpenInference":   {openInference.with("llm.invocation_parameters", `{"max_completion_tokens":64}`), cut},
+		"fewer":           {genAI.with("gen_ai.request.max_tokens", 65), whole},
+		"a finish reason": {genAI.with("gen_ai.request.max_tokens", 64, finishReasons, "stop"), whole},
+	} {
+		inRig(t, "", func(t *testing.T, r *rig) {
+			r.export(test.model, agentSpan("root", "", 0, 3))
+			assert.Equal(t, test.want, endingOf(r.settled()[0]), name)
+		})
+	}
+}

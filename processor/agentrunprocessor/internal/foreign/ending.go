@@ -2,6 +2,7 @@ package foreign
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/lifecycle"
@@ -164,6 +165,8 @@ func (s *lastSteps) endingAfterLastTool() ending {
 	switch model := &s.lastModel.Value; {
 	case model.State != event.StateCompleted:
 		return ending{Ending: model.Ending}
+	case tool.Reason == event.ReasonUnknownEnding:
+		return unknownEnding("")
 	case tool.final.outcome == event.OutcomeFailed:
 		return ending{Ending: vocabulary.Ending{State: event.StateFailed, ErrorType: tool.ErrorType}}
 	case tool.final.outcome == event.OutcomeUnknown, tool.final.outcome == event.OutcomeReturned:
@@ -218,6 +221,8 @@ func (t *trace) endingOfRun(r *run) ending {
 		ended.callsNotRun = true
 	case last.Explicit && ended.Reason == event.ReasonStoppedAfterTools && r.leftCallsUnrun(last.lastModel):
 		ended = awaiting(event.ReasonClientTool)
+	case ended.State == event.StateCompleted && ended.Reason == event.ReasonStoppedAfterTools && r.brokeOffLoop(last.lastModel):
+		ended = unknownEnding(last.lastModel.Value.Word)
 	}
 	if (r.resuming && t.expired) || (t.abandoned() && ended.State == event.StateAwaitingInput) {
 		return ending{Ending: vocabulary.Ending{State: event.StateInterrupted, Reason: t.expiredReason}, inferred: true}
@@ -250,6 +255,24 @@ func (r *run) leftCallsUnrun(model *nodeRow) bool {
 		}
 	}
 	return ran < max(1, len(model.Value.RequestedCalls))
+}
+
+// brokeOffLoop reports whether the run had gone on before after each of the tools
+// that it ended with. None of them is then a tool that ends the run, and something
+// that the spans do not name has, such as a limit on steps. The model may be nil.
+func (r *run) brokeOffLoop(model *nodeRow) bool {
+	if model == nil {
+		return false
+	}
+	wentOnAfter := map[string]bool{}
+	for _, n := range r.members {
+		if v := &n.Value; v.isCall() && v.start < model.Value.start && v.final.outcome == event.OutcomeSucceeded {
+			wentOnAfter[v.Name] = true
+		}
+	}
+	return len(wentOnAfter) > 0 && !slices.ContainsFunc(r.members, func(n *nodeRow) bool {
+		return n.Value.isCall() && n.Value.start >= model.Value.start && !wentOnAfter[n.Value.Name]
+	})
 }
 
 func (t *trace) abandoned() bool { return t.expired && t.expiredReason == event.ReasonAbandoned }

@@ -30,6 +30,8 @@ func (r *Reader) readEnding(into *Reading) {
 		if reason := lastOfList(r.text(fieldFinishReason)); reason != "" {
 			r.finishReason, byStatus.Word = finish.PlainWord(reason), safeWord(reason)
 			into.Ending = byFinishReason(finish.Of(reason), byStatus).fitTo(into.Kind)
+		} else if into.Kind == KindModel && !failed && r.usedAllOutputTokens() {
+			into.Ending = byFinishReason(finish.OutputLimit, byStatus)
 		}
 	}
 	for _, rule := range r.rules.endings[into.Kind] {
@@ -48,6 +50,12 @@ func (r *Reader) readEnding(into *Reading) {
 			into.ParentRules = append(into.ParentRules, child.id)
 		}
 	}
+}
+
+// usedAllOutputTokens shows a cut answer in a model span that has no finish reason.
+func (r *Reader) usedAllOutputTokens() bool {
+	allowed := r.count(fieldMaxTokens).Int()
+	return allowed > 0 && r.count(fieldOutputTokens).Int() == allowed
 }
 
 func byFinishReason(meaning finish.Meaning, byStatus Ending) Ending {

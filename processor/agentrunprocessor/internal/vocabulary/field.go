@@ -24,6 +24,7 @@ const (
 	fieldResponseModel
 	fieldResponseID
 	fieldFinishReason
+	fieldMaxTokens
 	fieldFirstTokenSeconds
 	fieldFirstTokenMS
 	fieldFirstTokenAt
@@ -62,6 +63,7 @@ var fieldNames = map[string]field{
 	"response_model":        fieldResponseModel,
 	"response_id":           fieldResponseID,
 	"finish_reason":         fieldFinishReason,
+	"max_tokens":            fieldMaxTokens,
 	"first_token_seconds":   fieldFirstTokenSeconds,
 	"first_token_ms":        fieldFirstTokenMS,
 	"first_token_at":        fieldFirstTokenAt,

@@ -14,6 +14,8 @@ endings:
   # The first is left when content is off, and the second by a tool that answers later.
   - {attributes: {gcp.vertex.agent.tool_response: '\{\}'}, status: ok, outcome: returned}
   - {attributes: {"gcp.vertex.agent.tool_response -> result": "<not specified>"}, status: ok, outcome: returned}
+  # The model is told of a tool that threw. So a run that ends on one was ended by something else, such as an abort.
+  - {scope: gcp.vertex.agent, without: [gen_ai.tool.name], status: ok, outcome: failed, reason: unknown_ending}
   - {scope: gcp.vertex.agent, without: [gen_ai.tool.name], outcome: failed}
   - {attributes: {"gcp.vertex.agent.llm_response -> errorCode": "*"}, without: [gen_ai.response.finish_reasons], state: failed}
   - {attributes: {"gcp.vertex.agent.llm_response -> error_code": "*"}, without: [gen_ai.response.finish_reasons], state: failed}

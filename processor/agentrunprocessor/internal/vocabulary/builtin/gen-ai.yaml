@@ -39,6 +39,7 @@ fields:
   first_token_seconds: [gen_ai.response.time_to_first_chunk]
   requested_calls: ["gen_ai.output.messages -> #.parts.#.id"]
   history_calls: ["gen_ai.input.messages -> #.parts.#.id"]
+  max_tokens: [gen_ai.request.max_tokens]
   input_tokens: [gen_ai.usage.input_tokens, gen_ai.usage.prompt_tokens]
   cache_read_tokens: [gen_ai.usage.cache_read.input_tokens]
   cache_write_tokens: [gen_ai.usage.cache_write.input_tokens, gen_ai.usage.cache_creation.input_tokens]

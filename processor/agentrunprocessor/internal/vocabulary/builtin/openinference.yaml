@@ -18,6 +18,10 @@ fields:
   provider: [llm.provider, llm.system]
   model: [llm.model_name]
   finish_reason: [llm.finish_reason]
+  max_tokens:
+    - "llm.invocation_parameters -> max_tokens"
+    - "llm.invocation_parameters -> max_completion_tokens"
+    - "llm.invocation_parameters -> max_output_tokens"
   input_tokens: [llm.token_count.prompt]
   cache_read_tokens: [llm.token_count.prompt_details.cache_read]
   cache_write_tokens: [llm.token_count.prompt_details.cache_write]
