@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -148,12 +149,7 @@ func TestFleetOfReplicasBehindNginx(t *testing.T) {
 
 func TestFleetAroundKafka(t *testing.T) {
 	t.Parallel()
-	broker := harness.FreeAddr(t)
-	port, err := strconv.Atoi(harness.Port(t, broker))
-	require.NoError(t, err)
-	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.Ports(port), kfake.SeedTopics(4, "agent_events"))
-	require.NoError(t, err)
-	t.Cleanup(cluster.Close)
+	broker := startBroker(t)
 	dsn, jaeger := harness.StartPostgres(t), harness.StartJaeger(t)
 	agent := loadAgent(t, func(s harness.Stream, frame int) {
 		if s.Request.URL.Path == "/hangs" && frame == 3 {
@@ -202,6 +198,42 @@ func TestFleetAroundKafka(t *testing.T) {
 	assert.Equal(t, []string{"search succeeded"}, record.Outcomes())
 	requireWholeRuns(t, survivor.Records, proxied)
 	requireWholeTraces(t, jaeger, proxied)
+}
+
+func TestAPushLargerThanAKafkaMessageArrivesWhole(t *testing.T) {
+	t.Parallel()
+	const calls = 300
+	broker := startBroker(t)
+	receiver := startExample(t, harness.Collector(), "examples/fleet-kafka/receiver.yaml",
+		"127.0.0.1:9092", broker, "  agent_stream:\n", "  agent_stream:\n    content: redacted\n")
+	processor := startExample(t, withPostgres(harness.Collector(), harness.StartPostgres(t)), "examples/fleet-kafka/processor.yaml",
+		"127.0.0.1:9092", broker, "[run_record, otlp_grpc/traces]", "[run_record]")
+
+	var stream strings.Builder
+	text := strings.Repeat("some words ", 400)
+	for i := range calls {
+		fmt.Fprintf(&stream, `data: {"type":"tool-input-available","toolCallId":"c%d","toolName":"search","input":{"query":"%[1]d %s"}}`+"\n\n", i, text)
+		fmt.Fprintf(&stream, `data: {"type":"tool-output-available","toolCallId":"c%d","output":"%s"}`+"\n\n", i, text)
+	}
+	stream.WriteString(`data: {"type":"finish","finishReason":"stop"}` + "\n\ndata: [DONE]\n\n")
+	answer := harness.Post(t, "http://"+receiver.Push+"/v1/streams", stream.String())
+	require.Equal(t, http.StatusOK, answer.Status)
+
+	record := processor.Records.Wait(t, answer.RunID(), "completed")
+	assert.Equal(t, slices.Repeat([]string{"search succeeded"}, calls), record.Outcomes())
+	assert.Empty(t, record.Gaps)
+}
+
+// startBroker returns the address of a Kafka that has the examples' topic.
+func startBroker(t *testing.T) string {
+	t.Helper()
+	broker := harness.FreeAddr(t)
+	port, err := strconv.Atoi(harness.Port(t, broker))
+	require.NoError(t, err)
+	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.Ports(port), kfake.SeedTopics(4, "agent_events"))
+	require.NoError(t, err)
+	t.Cleanup(cluster.Close)
+	return broker
 }
 
 // waitForConsumers waits until the two processors share the partitions, and have committed all that is in them.

@@ -90,6 +90,20 @@ groups:
           summary: "{{ $labels.instance }} dropped telemetry in the last 10 minutes."
           description: Conversations go on, but some records have gaps. The collector's log names the cause.
 
+      - alert: AgentSpansNotExported
+        # These series do not exist until their first failure.
+        expr: |
+          sum by (job, instance, exporter) (
+            increase(otelcol_exporter_send_failed_spans[10m]) > 0
+            or increase(otelcol_exporter_enqueue_failed_spans[10m]) > 0
+            or (otelcol_exporter_send_failed_spans > 0 unless otelcol_exporter_send_failed_spans offset 10m)
+            or (otelcol_exporter_enqueue_failed_spans > 0 unless otelcol_exporter_enqueue_failed_spans offset 10m)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: The exporter {{ $labels.exporter }} of {{ $labels.instance }} gave up on spans, or had no room for them, in the last 10 minutes.
+          description: Its backend may lack runs or parts of them. The collector's log names the cause.
+
       - alert: RunstitchDown
         expr: up{job="runstitch"} == 0
         for: 1m

@@ -89,6 +89,25 @@ tests:
           - {labels: '{alertname="AgentTelemetryDropped", job="receiver"}', value: 1}
       - {expr: *firing, eval_time: 20m, exp_samples: []}
 
+  - name: spans that an exporter gives up on or cannot queue fire, from the first one
+    interval: 1m
+    input_series:
+      - {series: 'otelcol_exporter_send_failed_spans{job="first", instance="a", exporter="kafka"}', values: _x15 903x25}
+      - {series: 'otelcol_exporter_send_failed_spans{job="again", instance="a", exporter="kafka"}', values: 5x14 6x25}
+      - {series: 'otelcol_exporter_enqueue_failed_spans{job="full", instance="a", exporter="run_record"}', values: _x15 1x25}
+      - {series: 'otelcol_exporter_enqueue_failed_spans{job="fuller", instance="a", exporter="run_record"}', values: 1x14 2x25}
+      - {series: 'otelcol_exporter_send_failed_spans{job="fine", instance="a", exporter="kafka"}', values: 0x40}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 14m, exp_samples: []}
+      - expr: *firing
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="AgentSpansNotExported", job="first"}', value: 1}
+          - {labels: '{alertname="AgentSpansNotExported", job="again"}', value: 1}
+          - {labels: '{alertname="AgentSpansNotExported", job="full"}', value: 1}
+          - {labels: '{alertname="AgentSpansNotExported", job="fuller"}', value: 1}
+      - {expr: *firing, eval_time: 30m, exp_samples: []}
+
   - name: a collector that is down fires
     interval: 1m
     input_series:
