@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/config/configopaque"
 	"go.opentelemetry.io/collector/config/configoptional"
@@ -28,6 +29,9 @@ type Config struct {
 	// If it is empty, messages have no link.
 	PagesURL string      `mapstructure:"pages_url"`
 	Storm    StormConfig `mapstructure:"storm"`
+
+	// Storage names the extension that keeps waiting approvals across restarts.
+	Storage *component.ID `mapstructure:"storage"`
 
 	// Client has TLS, headers, a proxy and the timeout. Its endpoint stays empty.
 	Client confighttp.ClientConfig                                  `mapstructure:"client"`

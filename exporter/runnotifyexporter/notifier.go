@@ -1,7 +1,9 @@
 package runnotifyexporter
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/runstitch/runstitch/exporter/runnotifyexporter/internal/watch"
 	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/statestore"
 )
 
 // notifier joins a Watcher, which picks the events and words them, to the webhook.
@@ -24,6 +27,9 @@ type notifier struct {
 	logger  *zap.Logger
 	watcher *watch.Watcher
 	queue   exporter.Logs
+	// storage is where store is opened, which is nil if there is none.
+	storage statestore.Settings
+	store   *statestore.Store
 	// abandonPosts makes the post in flight and all later ones fail at once.
 	abandonPosts context.CancelFunc
 }
@@ -43,18 +49,32 @@ func newNotifier(ctx context.Context, settings exporter.Settings, config *Config
 		return nil, err
 	}
 	n := &notifier{logger: settings.Logger, queue: queue, abandonPosts: abandonPosts}
+	n.storage = statestore.Settings{Storage: config.Storage, Kind: component.KindExporter, ID: settings.ID, Logger: settings.Logger}
 	n.watcher = watch.New(config.watchSettings(), n.enqueue)
 	return n, nil
 }
 
 func (n *notifier) Start(ctx context.Context, host component.Host) error {
-	return n.queue.Start(ctx, host)
+	if err := n.queue.Start(ctx, host); err != nil {
+		return err
+	}
+	saved, storage := map[string][]byte{}, n.storage
+	storage.Load = func(key string, value []byte) { saved[key] = bytes.Clone(value) }
+	store, err := statestore.Open(ctx, host, storage)
+	if err != nil && !errors.Is(err, statestore.ErrUnavailable) {
+		return err
+	}
+	n.store = store
+	if err := errors.Join(err, n.watcher.Restore(store, saved)); err != nil {
+		n.logger.Error("Some approvals that wait across a restart get no notification", zap.Error(err))
+	}
+	return nil
 }
 
 func (n *notifier) Shutdown(ctx context.Context) error {
 	n.watcher.Close()
 	defer time.AfterFunc(shutdownGrace, n.abandonPosts).Stop()
-	return n.queue.Shutdown(ctx)
+	return errors.Join(n.store.Close(ctx), n.queue.Shutdown(ctx))
 }
 
 func (n *notifier) consumeTraces(_ context.Context, traces ptrace.Traces) error {

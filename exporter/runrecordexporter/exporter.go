@@ -71,7 +71,11 @@ func (e *recordExporter) Start(ctx context.Context, host component.Host) (err er
 	e.every(chores, upkeepInterval, nil, "bring run lists up to date", e.upkeep)
 	e.every(chores, expireInterval, nil, "remove what has expired", e.expire)
 	if e.location.DSN != "" {
-		e.background.Go(func() { fleet.Share(chores, e.location.DSN, quota.Books, e.telemetry.Logger) })
+		leave := quota.JoinFleet() // The receiver asks about it as soon as it starts.
+		e.background.Go(func() {
+			defer leave()
+			fleet.Share(chores, e.location.DSN, quota.Books, e.telemetry.Logger)
+		})
 	}
 	select {
 	case <-tried:

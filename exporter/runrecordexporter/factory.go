@@ -9,7 +9,6 @@ import (
 	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/config/configoptional"
 	"go.opentelemetry.io/collector/config/configretry"
-	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/exporter"
 	"go.opentelemetry.io/collector/exporter/exporterhelper"
 
@@ -24,10 +23,13 @@ const defaultEndpoint = "127.0.0.1:4381"
 func NewFactory() exporter.Factory { return newFactory(clockwork.NewRealClock()) }
 
 func newFactory(clock clockwork.Clock) exporter.Factory {
-	f := factory{clock: clock, instances: sharedcomponent.NewExporters[*Config, *recordExporter]()}
+	f := factory{sharedcomponent.NewExporters(func(_ context.Context, settings exporter.Settings, config *Config) (*recordExporter, error) {
+		return &recordExporter{config: config, telemetry: settings.TelemetrySettings, clock: clock}, nil
+	})}
 	return exporter.NewFactory(metadata.Type, defaultConfig,
 		exporter.WithTraces(f.createTraces, metadata.TracesStability),
-		exporter.WithLogs(f.createLogs, metadata.LogsStability))
+		// Logs only go to memory, and need no queue, retry or timeout.
+		exporter.WithLogs(f.exporters.Logs((*recordExporter).watchLogs), metadata.LogsStability))
 }
 
 // defaultConfig has no queue and never stops retrying: the caller forgets its
@@ -48,36 +50,16 @@ func defaultConfig() component.Config {
 }
 
 type factory struct {
-	clock     clockwork.Clock
-	instances *sharedcomponent.Map[*Config, *recordExporter]
-}
-
-func (f factory) share(settings exporter.Settings, config *Config) (*sharedcomponent.Share[*recordExporter], error) {
-	return f.instances.LoadOrStore(config, func() (*recordExporter, error) {
-		return &recordExporter{config: config, telemetry: settings.TelemetrySettings, clock: f.clock}, nil
-	})
+	exporters *sharedcomponent.Exporters[*Config, *recordExporter]
 }
 
 func (f factory) createTraces(ctx context.Context, settings exporter.Settings, untyped component.Config) (exporter.Traces, error) {
 	config := untyped.(*Config)
-	share, err := f.share(settings, config)
+	share, err := f.exporters.Share(ctx, settings, config)
 	if err != nil {
 		return nil, err
 	}
 	return exporterhelper.NewTraces(ctx, settings, config, share.Unwrap().writeTraces,
 		exporterhelper.WithStart(share.Start), exporterhelper.WithShutdown(share.Shutdown),
 		exporterhelper.WithTimeout(config.Timeout), exporterhelper.WithRetry(config.Retry), exporterhelper.WithQueue(config.Queue))
-}
-
-// createLogs needs no queue, retry or timeout: logs only go to memory.
-func (f factory) createLogs(_ context.Context, settings exporter.Settings, config component.Config) (exporter.Logs, error) {
-	share, err := f.share(settings, config.(*Config))
-	if err != nil {
-		return nil, err
-	}
-	logs, err := consumer.NewLogs(share.Unwrap().watchLogs)
-	return struct {
-		component.Component
-		consumer.Logs
-	}{share, logs}, err
 }

@@ -26,12 +26,6 @@ func NewReceivers[K comparable, V component.Component]() *Map[K, V] {
 	return &Map[K, V]{isReceiver: true, instances: map[K]*instance[V]{}}
 }
 
-// NewExporters returns a Map whose instances start with their first signal and
-// stop with their last, so that every pipeline can flush into them.
-func NewExporters[K comparable, V component.Component]() *Map[K, V] {
-	return &Map[K, V]{instances: map[K]*instance[V]{}}
-}
-
 type instance[V component.Component] struct {
 	value      V
 	isReceiver bool

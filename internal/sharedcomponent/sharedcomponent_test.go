@@ -20,7 +20,7 @@ func TestAnInstanceStartsAndStopsOnceAtItsTurn(t *testing.T) {
 		want      []counter
 	}{
 		"receiver": {NewReceivers[int, *counter](), []counter{{0, 0}, {1, 0}, {1, 1}, {1, 1}, {1, 1}}},
-		"exporter": {NewExporters[int, *counter](), []counter{{1, 0}, {1, 0}, {1, 0}, {1, 0}, {1, 1}}},
+		"exporter": {&NewExporters[int, *counter](nil).instances, []counter{{1, 0}, {1, 0}, {1, 0}, {1, 0}, {1, 1}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			share := func() *Share[*counter] {

@@ -1,6 +1,7 @@
 package agentstreamreceiver
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"go.opentelemetry.io/collector/config/configopaque"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/runstitch/runstitch/internal/quota"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/source"
 )
 
@@ -40,6 +42,15 @@ func (c CredentialConfig) Validate() error {
 		return fmt.Errorf("`header` must be the name of an HTTP header, not %q", c.Header)
 	case c.Key != "" && len(c.Key) < minCredentialKeyBytes:
 		return fmt.Errorf("`key` must have at least %d characters", minCredentialKeyBytes)
+	}
+	return nil
+}
+
+// checkCredentialKey needs the processor and the exporters to have started. With a key
+// of its own, each replica would count a credential apart and give it a whole allowance.
+func (r *streamReceiver) checkCredentialKey(context.Context) error {
+	if r.cfg.Credential.Key == "" && (r.cfg.Proxy.HasValue() || r.cfg.Push.HasValue()) && quota.SharedPer(quota.PerCredential) {
+		return errors.New("`credential::key` must be set, to the same secret on all replicas, since a quota per credential is shared through PostgreSQL")
 	}
 	return nil
 }

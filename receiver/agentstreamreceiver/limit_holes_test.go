@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/runstitch/runstitch/internal/control"
+	"github.com/runstitch/runstitch/internal/quota"
 	"github.com/runstitch/runstitch/internal/statestore/storagetest"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/source"
 )
@@ -119,4 +120,14 @@ func TestACallerWhoNamesAnothersRunSpendsItsOwnAllowance(t *testing.T) {
 			assert.True(t, served("ann"), "ann has used 9")
 		})
 	}
+}
+
+func TestAFleetThatSharesAQuotaPerCredentialNeedsItsKey(t *testing.T) {
+	const perCredential = "quotas: [{per: credential, every: day, runs: 1}]"
+	alone := startRig(t, nil, rigOptions{next: startProcessor(t, perCredential)})
+	require.NoError(t, alone.receiver.checkCredentialKey(t.Context()))
+
+	defer quota.JoinFleet()()
+	require.ErrorContains(t, alone.receiver.checkCredentialKey(t.Context()), "`credential::key` must be set")
+	startRig(t, nil, rigOptions{top: "credential: {key: 0123456789abcdef}"})
 }

@@ -68,7 +68,7 @@ func (r *streamReceiver) Start(ctx context.Context, host component.Host) error {
 	r.env.Host = host
 	r.env.Emitter.Start()
 	r.env.Waiting.SetMaxAge(r.env.Emitter.AbandonAfter())
-	for _, step := range []func(context.Context) error{r.openState, r.startProxy, r.startPush, r.startSubscriptions, r.startFiles} {
+	for _, step := range []func(context.Context) error{r.checkCredentialKey, r.openState, r.startProxy, r.startPush, r.startSubscriptions, r.startFiles} {
 		if err := step(ctx); err != nil {
 			return err
 		}

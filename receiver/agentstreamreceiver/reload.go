@@ -58,6 +58,10 @@ func renewsCertificates(server *confighttp.ServerConfig) bool {
 // Reload implements reload.Component. An exchange keeps the route that it began with.
 func (s reloadable) Reload(ctx context.Context, untyped component.Config) error {
 	r, cfg := s.Unwrap(), untyped.(*Config)
+	if err := r.checkCredentialKey(ctx); err != nil {
+		return err
+	}
+	r.env.Waiting.SetMaxAge(r.env.Emitter.AbandonAfter()) // The processor has been reloaded first.
 	for _, server := range r.servers {
 		p := server.Handler.(*port)
 		if err := r.reloadPort(ctx, cfg, server, p); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/runstitch/runstitch/internal/eventjson"
 	"github.com/runstitch/runstitch/internal/record"
 	"github.com/runstitch/runstitch/internal/spanform"
+	"github.com/runstitch/runstitch/internal/statestore"
 )
 
 const (
@@ -56,6 +57,8 @@ type Watcher struct {
 	held    map[record.Key][]*heldMessage
 	storm   storm
 	closed  bool
+	// store keeps the held approvals. It may be nil.
+	store *statestore.Store
 }
 
 // eventKey names one event.
@@ -180,6 +183,12 @@ func (w *Watcher) tell(key eventKey, span *record.Span, wait time.Duration, sent
 		return
 	}
 	held := &heldMessage{key: key, turn: span.Turn, message: message}
+	w.hold(held, wait)
+	w.save(held, time.Now().Add(wait))
+}
+
+func (w *Watcher) hold(held *heldMessage, wait time.Duration) {
+	key, message := held.key, held.message
 	held.timer = time.AfterFunc(wait, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -197,6 +206,7 @@ func (w *Watcher) release(run record.Key, matches func(*heldMessage) bool) (rele
 			return false
 		}
 		held.timer.Stop()
+		w.unsave(held)
 		released = append(released, held)
 		return true
 	})
@@ -216,11 +226,11 @@ func (w *Watcher) callOff(run record.Key, matches func(*heldMessage) bool) {
 }
 
 // Close sends what was only held for a moment, and the count of a storm.
-// Approvals that have not waited long enough yet are forgotten.
+// Approvals that have not waited long enough yet stay saved.
 func (w *Watcher) Close() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.closed = true
+	w.closed, w.store = true, nil
 	for run := range w.held {
 		for _, held := range w.release(run, func(*heldMessage) bool { return true }) {
 			if held.key.kind != KindApproval {
