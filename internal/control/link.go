@@ -21,6 +21,14 @@ type Processor interface {
 	AbandonAfter() time.Duration
 }
 
+// Pipelines may be implemented by a receiver's next consumer, if it knows the config.
+// The Collector's own does not.
+type Pipelines interface {
+	// OnlyProcessor reports whether all that the consumer gets goes to one agent_run,
+	// which would skip the queued copy of live events.
+	OnlyProcessor() bool
+}
+
 // Link connects a receiver to the processors that directly follow it.
 //
 // The Collector calls a receiver's pipelines one after another, so a live stream

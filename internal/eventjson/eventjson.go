@@ -3,22 +3,35 @@
 package eventjson
 
 import (
+	"bytes"
+	"io"
+	"strings"
+
 	"github.com/go-json-experiment/json"
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/words"
 )
 
-// Append appends the event and its sentence for people to dst, on one line.
+// String returns the event and its sentence for people, on one line.
+func String(e *event.Event) (string, error) {
+	var line strings.Builder
+	err := write(&line, e)
+	return line.String(), err
+}
+
+// Append appends what String returns to dst.
 func Append(dst []byte, e *event.Event) ([]byte, error) {
-	encoded, err := json.Marshal(struct {
+	line := bytes.NewBuffer(dst)
+	err := write(line, e)
+	return line.Bytes(), err
+}
+
+func write(w io.Writer, e *event.Event) error {
+	return json.MarshalWrite(w, &struct {
 		*event.Event
 		Line string `json:"line"`
 	}{e, words.Line(e)}, event.JSONOptions)
-	if dst == nil {
-		return encoded, err
-	}
-	return append(dst, encoded...), err
 }
 
 // Parse reads what Append wrote.

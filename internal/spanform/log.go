@@ -12,12 +12,12 @@ import (
 // AppendEventLog adds the log form of an event: its JSON as the body, and run
 // and tenant as attributes, so that a reader can route it unparsed.
 func AppendEventLog(records plog.LogRecordSlice, e *event.Event) error {
-	body, err := eventjson.Append(nil, e)
+	body, err := eventjson.String(e)
 	if err != nil {
 		return err
 	}
 	record := records.AppendEmpty()
-	record.Body().SetStr(string(body))
+	record.Body().SetStr(body)
 	record.SetEventName(string(e.Type))
 	record.SetTimestamp(pcommon.NewTimestampFromTime(e.Time))
 	record.SetSeverityNumber(plog.SeverityNumberInfo)

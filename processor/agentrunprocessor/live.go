@@ -22,15 +22,36 @@ func (p *runProcessor) MayStop() bool { return p.mayStop.Load() }
 // AbandonAfter implements control.Processor.
 func (p *runProcessor) AbandonAfter() time.Duration { return p.config.AbandonAfter }
 
+// liveInput is what ApplyLive reuses from call to call. The streamed engine's lock guards it.
+type liveInput struct {
+	// event is a copy of the one being applied, since the engine changes what it is given.
+	event   event.Event
+	origins map[string]outbox.Origin
+}
+
+func (in *liveInput) originOf(agent string) outbox.Origin {
+	const maxOrigins = 256
+	origin, known := in.origins[agent]
+	if !known {
+		if in.origins == nil || len(in.origins) >= maxOrigins {
+			in.origins = map[string]outbox.Origin{}
+		}
+		origin = outbox.AgentOrigin(agent)
+		in.origins[agent] = origin
+	}
+	return origin
+}
+
 // ApplyLive implements control.Processor.
 func (p *runProcessor) ApplyLive(handle *control.Handle, agent string, events []event.Event) error {
-	source := streamed.Source{Handle: handle, Origin: func() outbox.Origin { return outbox.AgentOrigin(agent) }}
+	source := streamed.Source{Handle: handle, Origin: func() outbox.Origin { return p.liveInput.originOf(agent) }}
 	err := p.streamed.change(func(engine *streamed.Engine) {
-		var own event.Event // The engine changes what it is given.
+		own := &p.liveInput.event
 		for i := range events {
-			own = events[i]
-			engine.Apply(source, &own)
+			*own = events[i]
+			engine.Apply(source, own)
 		}
+		*own = event.Event{}
 	})
 	if err != nil {
 		return p.refuse(context.Background(), err)

@@ -44,9 +44,10 @@ type runProcessor struct {
 	quotas *quota.Book
 	scans  sync.Pool
 
-	streamed runner[*streamed.Engine]
-	foreign  runner[*foreign.Engine]
-	outbox   *outbox.Outbox
+	streamed  runner[*streamed.Engine]
+	liveInput liveInput
+	foreign   runner[*foreign.Engine]
+	outbox    *outbox.Outbox
 
 	// These are set by Start.
 	host  component.Host

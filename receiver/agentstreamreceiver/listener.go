@@ -12,7 +12,9 @@ import (
 
 	"go.opentelemetry.io/collector/component/componentstatus"
 	"go.opentelemetry.io/collector/config/confighttp"
+	"go.opentelemetry.io/collector/config/confighttp/xconfighttp"
 	"go.opentelemetry.io/collector/config/configoptional"
+	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
 
 	"github.com/runstitch/runstitch/internal/access"
 	"github.com/runstitch/runstitch/internal/control"
@@ -56,6 +58,11 @@ func (r *streamReceiver) listen(ctx context.Context, kind event.Source, cfg conf
 	return nil
 }
 
+// withoutHTTPTelemetry turns off the Collector's span and http.server metrics for each
+// request. Every run has spans and metrics of its own, and these would put three more
+// wrappers around each write.
+var withoutHTTPTelemetry = xconfighttp.WithOtelHTTPOptions(otelhttp.WithFilter(func(*http.Request) bool { return false }))
+
 func (r *streamReceiver) newServer(ctx context.Context, cfg confighttp.ServerConfig, handler http.Handler, guarded bool) (*http.Server, error) {
 	cfg.CompressionAlgorithms = []string{}
 	if cfg.MaxRequestBodySize <= 0 {
@@ -70,7 +77,7 @@ func (r *streamReceiver) newServer(ctx context.Context, cfg confighttp.ServerCon
 	if guarded {
 		handler = access.Guard(&cfg, handler)
 	}
-	return cfg.ToServer(ctx, r.env.Host.GetExtensions(), r.settings.TelemetrySettings, r.inFullDuplex(handler))
+	return cfg.ToServer(ctx, r.env.Host.GetExtensions(), r.settings.TelemetrySettings, r.inFullDuplex(handler), withoutHTTPTelemetry)
 }
 
 // accept opens a listener for the server, in place of the one that it may have.

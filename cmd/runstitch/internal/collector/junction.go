@@ -21,6 +21,8 @@ var errNoPipeline = errors.New("the pipeline could not be restarted")
 type nextConsumer struct {
 	traces consumer.Traces
 	logs   consumer.Logs
+	// onlyProcessor says that traces leads to one pipeline, which begins with agent_run.
+	onlyProcessor bool
 }
 
 // junction is a consumer that can be connected to one pipeline after another. While it
@@ -101,6 +103,13 @@ func (j *junction) call(ctx context.Context, consume func(nextConsumer) error) e
 // Capabilities implements consumer.Traces and consumer.Logs. It has to hold for any pipeline.
 func (*junction) Capabilities() consumer.Capabilities {
 	return consumer.Capabilities{MutatesData: true}
+}
+
+// OnlyProcessor implements control.Pipelines.
+func (j *junction) OnlyProcessor() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.next.onlyProcessor
 }
 
 // ConsumeTraces implements consumer.Traces.

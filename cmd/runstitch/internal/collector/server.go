@@ -61,7 +61,7 @@ func (s *server) start(ctx context.Context, cfg loaded) error {
 	}
 	setAsideDamaged(cfg.given, s.warn)
 	tolerateStorageFaults(&all, s.warn)
-	s.survivors.wrap(&all)
+	s.survivors.wrap(&all, cfg.given)
 	settings := s.serviceSettings(cfg.given, all)
 	settings.AsyncErrorChannel, settings.BuildZapLogger = s.fatal, s.buildLogger
 	built, err := service.New(ctx, settings, cfg.given.Service)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync/atomic"
 
 	"go.opentelemetry.io/collector/component"
@@ -85,7 +86,7 @@ func (s *standIn) Shutdown(ctx context.Context) error {
 
 // wrap makes the factories hand out stand-ins: for the survivors if they are kept, and
 // else for new components.
-func (s *survivors) wrap(all *otelcol.Factories) {
+func (s *survivors) wrap(all *otelcol.Factories, config *otelcol.Config) {
 	if !s.kept {
 		*s = survivors{receivers: map[survivorKey]*survivor{}, processors: map[survivorKey]*survivor{}}
 	}
@@ -94,7 +95,8 @@ func (s *survivors) wrap(all *otelcol.Factories) {
 	streams := all.Receivers[streamReceiverType]
 	all.Receivers[streamReceiverType] = receiver.NewFactory(streamReceiverType, streams.CreateDefaultConfig,
 		receiver.WithTraces(func(ctx context.Context, set receiver.Settings, cfg component.Config, next consumer.Traces) (receiver.Traces, error) {
-			return s.newStandIn(s.receivers, survivorKey{set.ID, pipeline.SignalTraces}, nextConsumer{traces: next}, func(next *junction) (component.Component, error) {
+			pipelines := nextConsumer{traces: next, onlyProcessor: feedsOnlyProcessor(config, set.ID)}
+			return s.newStandIn(s.receivers, survivorKey{set.ID, pipeline.SignalTraces}, pipelines, func(next *junction) (component.Component, error) {
 				return streams.CreateTraces(ctx, set, cfg, next)
 			})
 		}, streams.TracesStability()),
@@ -120,6 +122,18 @@ func (s *survivors) wrap(all *otelcol.Factories) {
 				consumer.Traces
 			}{own, own.survivor.component.(consumer.Traces)}, nil
 		}, runs.TracesStability()))
+}
+
+// feedsOnlyProcessor reports whether a receiver is in one traces pipeline, which begins with agent_run.
+func feedsOnlyProcessor(cfg *otelcol.Config, receiverID component.ID) bool {
+	fed, beginsWithProcessor := 0, false
+	for id, p := range cfg.Service.Pipelines {
+		if id.Signal() == pipeline.SignalTraces && slices.Contains(p.Receivers, receiverID) {
+			fed++
+			beginsWithProcessor = len(p.Processors) > 0 && p.Processors[0].Type() == runProcessorType
+		}
+	}
+	return fed == 1 && beginsWithProcessor
 }
 
 func (s *survivors) newStandIn(kind map[survivorKey]*survivor, key survivorKey, next nextConsumer, create func(*junction) (component.Component, error)) (*standIn, error) {

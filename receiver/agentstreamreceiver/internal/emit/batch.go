@@ -43,7 +43,7 @@ func (b *Batch) AddAdmitted(e *event.Event) {
 	if b.list == nil {
 		b.list = newEventList(&batchLists)
 	}
-	b.list.add(b.agent, *e)
+	b.list.add(b.agent, e)
 }
 
 // Empty reports whether there is nothing to send.
@@ -71,13 +71,7 @@ func (b *Batch) SendLive(handle *control.Handle) (delivered bool) {
 		return true
 	}
 	defer b.reset()
-	delivered = true
-	for agent, events := range b.list.byAgent() {
-		if !b.emitter.sendLive(handle, agent, events) {
-			delivered = false
-		}
-	}
-	return delivered
+	return b.emitter.sendLive(handle, b.list)
 }
 
 // Send returns once the pipelines have taken the events, or with their error.
@@ -119,7 +113,7 @@ func (b *Batch) SendWithRetry(ctx context.Context) error {
 // the first that was not taken. Each attempt encodes them anew, since a consumer
 // owns what it is handed, even if it then fails.
 func (b *Batch) sendFrom(ctx context.Context, first int) (next int, err error) {
-	for spans, count := range b.list.asSpans() {
+	for spans, count := range asSpans(b.list) {
 		if next >= first {
 			if err := b.emitter.consumeSpans(ctx, spans, count); err != nil {
 				return next, err

@@ -137,7 +137,7 @@ func (m *Emitter) Admit(e *event.Event) {
 
 // Log queues an event that has no content, such as a notice, for the logs pipelines.
 func (m *Emitter) Log(e *event.Event) {
-	if m.Logs != nil && !m.logQueue.add("", *e) {
+	if m.Logs != nil && !m.logQueue.add("", e) {
 		m.reporter.Dropped(signalLogs, 1, errQueueFull)
 	}
 }
@@ -151,35 +151,52 @@ func (m *Emitter) LogNotices(handle *control.Handle) {
 }
 
 // sendLive reports whether the processor has the events, or will get them.
-func (m *Emitter) sendLive(handle *control.Handle, agent string, events []event.Event) bool {
+func (m *Emitter) sendLive(handle *control.Handle, list *eventList) bool {
 	var errs []error
-	for _, p := range m.processors {
-		if err := p.ApplyLive(handle, agent, events); err != nil {
-			errs = append(errs, err)
+	for agent, events := range list.byAgent() {
+		for _, p := range m.processors {
+			if err := p.ApplyLive(handle, agent, events); err != nil {
+				errs = append(errs, err)
+			}
 		}
 	}
-	queued := m.spanQueue.add(agent, events...)
+	dropped := m.queueCopy(list)
 	switch {
 	case errs != nil:
-		m.reporter.Dropped(signalTraces, len(events), errors.Join(errs...))
-	case !queued:
-		m.reporter.Dropped(signalTraces, len(events), errQueueFull)
+		m.reporter.Dropped(signalTraces, len(list.events), errors.Join(errs...))
+	case dropped > 0:
+		m.reporter.Dropped(signalTraces, dropped, errQueueFull)
 	}
-	return errs == nil && (queued || m.Linked())
+	return errs == nil && (dropped == 0 || m.Linked())
 }
 
-func (m *Emitter) sendQueuedSpans(queued *eventList) {
+// queueCopy queues live events for the traces pipelines, unless all that these
+// lead to has had them.
+func (m *Emitter) queueCopy(list *eventList) (dropped int) {
+	if next, ok := m.Traces.(control.Pipelines); ok && m.Linked() && next.OnlyProcessor() {
+		m.obs.EndTracesOp(m.obs.StartTracesOp(m.ctx), obsFormat, len(list.events), nil)
+		return 0
+	}
+	for agent, e := range eventsOf(list) {
+		if !m.spanQueue.add(agent, e) {
+			dropped++
+		}
+	}
+	return dropped
+}
+
+func (m *Emitter) sendQueuedSpans(queued []*eventList) {
 	ctx := control.WithLink(m.ctx, &m.link)
-	for spans, count := range queued.asSpans() {
+	for spans, count := range asSpans(queued...) {
 		if err := m.consumeSpans(ctx, spans, count); err != nil {
 			m.reporter.Dropped(signalTraces, count, err)
 		}
 	}
 }
 
-func (m *Emitter) sendQueuedLogs(queued *eventList) {
+func (m *Emitter) sendQueuedLogs(queued []*eventList) {
 	unencodable := func(err error) { m.reporter.Dropped(signalLogs, 1, err) }
-	for logs, count := range queued.asLogs(unencodable) {
+	for logs, count := range asLogs(queued, unencodable) {
 		if err := m.consumeLogs(logs, count); err != nil {
 			m.reporter.Dropped(signalLogs, count, err)
 		}

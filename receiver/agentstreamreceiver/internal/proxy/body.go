@@ -160,6 +160,19 @@ func (b *requestBody) startReplay() {
 	}
 }
 
+// maxSmallBody is as much as the transport sends together with the headers.
+const maxSmallBody = 1 << 10
+
+// forAgent returns the body for the request to the agent. net/http sends the headers
+// ahead of any body but one that it knows to be in memory, so a small one is given so.
+func (b *requestBody) forAgent(mayBeEdited bool) io.ReadCloser {
+	if mayBeEdited || b.sent == nil || b.sent.size() != b.request.ContentLength || b.sent.size() > maxSmallBody {
+		return b
+	}
+	b.skipReplay()
+	return io.NopCloser(strings.NewReader(b.sent.head()))
+}
+
 func (b *requestBody) Read(p []byte) (int, error) {
 	if b.closed.Load() {
 		return 0, http.ErrBodyReadAfterClose

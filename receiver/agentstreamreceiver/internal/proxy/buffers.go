@@ -20,6 +20,9 @@ type bufferPool struct{ events, copies, outputs sync.Pool }
 // Get returns a buffer of copyBufferBytes.
 func (b *bufferPool) Get() []byte { return pooled[[copyBufferBytes]byte](&b.copies)[:] }
 
+// getForEvent returns a buffer of eventBufferBytes.
+func (b *bufferPool) getForEvent() []byte { return pooled[[eventBufferBytes]byte](&b.events)[:] }
+
 // Put takes back a buffer, and ignores one that it did not lend.
 func (b *bufferPool) Put(buffer []byte) {
 	switch len(buffer) {
@@ -38,7 +41,7 @@ func (b *bufferPool) next(own, last []byte, n int) []byte {
 	case n == len(last):
 		return b.Get()
 	case n >= len(own):
-		return pooled[[eventBufferBytes]byte](&b.events)[:]
+		return b.getForEvent()
 	}
 	return own
 }

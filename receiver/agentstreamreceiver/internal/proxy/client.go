@@ -36,9 +36,15 @@ func (c *client) setHeaders(status int, header http.Header) {
 		}
 		own[name] = values
 	}
+	if own["Content-Length"] == nil {
+		// net/http would give a length to a response that ends before its first flush.
+		own["Transfer-Encoding"] = []string{"chunked"}
+	}
 	c.w.WriteHeader(status)
 	c.headersSet, c.headersPending = true, true
 }
+
+func (c *client) hasOnlyHeaders() bool { return c.headersPending && c.pending == nil }
 
 func (c *client) buffer() *[]byte {
 	if c.pending == nil {

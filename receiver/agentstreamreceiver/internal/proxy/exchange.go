@@ -134,7 +134,7 @@ func (x *exchange) prepare(out *http.Request) {
 	if out.Body != nil {
 		// ReverseProxy closes the body that it made when it returns, which is
 		// before a stream is relayed.
-		out.Body = x.body
+		out.Body = x.body.forAgent(x.usage != nil)
 	}
 	if out.Header["Upgrade"] != nil && (x.traffic != trafficOther || offersH2C(out.Header)) {
 		// If the agent granted it, all later requests would pass through a tunnel.

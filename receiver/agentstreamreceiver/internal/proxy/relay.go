@@ -90,7 +90,7 @@ func (x *exchange) relayResponse() {
 // decodeBody returns the error with which plain ended, or nil at a verdict.
 func (x *exchange) decodeBody(plain io.Reader) error {
 	own := make([]byte, idleBufferBytes)
-	buffer := own
+	buffer := buffers.getForEvent()
 	defer func() { buffers.Put(buffer) }()
 	for x.run.verdict == nil {
 		n, err := plain.Read(buffer)
@@ -143,9 +143,13 @@ func (b agentBody) Read(p []byte) (int, error) {
 	if response.err != nil {
 		return 0, response.err
 	}
-	// With the last byte of a known length the client has its answer. The read
-	// that only finds the end does not wait, and the run ends first.
-	if response.received != response.ContentLength {
+	switch {
+	case response.received == response.ContentLength:
+		// With the last byte of a known length the client has its answer. The read
+		// that only finds the end does not wait, and the run ends first.
+	case response.received == 0 && x.client.hasOnlyHeaders():
+		defer time.AfterFunc(headerDelay, x.flushHeaders).Stop()
+	default:
 		x.client.flush()
 	}
 	if x.client.gone && x.timeWithoutClient() == 0 {
@@ -161,6 +165,18 @@ func (b agentBody) Read(p []byte) (int, error) {
 	response.received += int64(n)
 	response.err = err
 	return n, err
+}
+
+// headerDelay is how long a response's headers wait for its first bytes, with which
+// they usually come, so that one write sends both.
+const headerDelay = time.Millisecond
+
+func (x *exchange) flushHeaders() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.response.received == 0 {
+		x.client.flush()
+	}
 }
 
 // endResponse ends the run, and the client's response the way the agent's ended.
@@ -190,7 +206,7 @@ func (x *exchange) endResponse() {
 	}
 	// A unified stream has reported the break in an event, so it can end cleanly.
 	x.broken = !clean && x.output.unified == nil
-	if x.broken || x.client.headersPending || !x.body.exhausted() {
+	if x.broken || !x.body.exhausted() {
 		x.client.flush()
 	} else {
 		x.client.write() // net/http sends it together with the body's end.

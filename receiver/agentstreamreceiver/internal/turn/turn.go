@@ -7,6 +7,7 @@
 package turn
 
 import (
+	"sync"
 	"time"
 
 	"github.com/runstitch/runstitch/internal/event"
@@ -186,15 +187,23 @@ func (t *Turn) next(kind event.Type, evidence event.Evidence) *event.Event {
 }
 
 func (t *Turn) blank(kind event.Type, evidence event.Evidence) *event.Event {
-	return &event.Event{Type: kind, Evidence: evidence, Time: t.tick()}
+	e := blanks.Get().(*event.Event)
+	e.Type, e.Evidence, e.Time = kind, evidence, t.tick()
+	return e
 }
 
+// blanks are zero events. An Event takes a kilobyte, and is needed only until it is sent.
+var blanks = sync.Pool{New: func() any { return new(event.Event) }}
+
+// emit sends an event from next or blank, which must not be used afterwards.
 func (t *Turn) emit(e *event.Event) {
 	if !t.over {
 		t.run.Seq++
 		e.Seq = t.run.Seq
 		t.send(e)
 	}
+	*e = event.Event{}
+	blanks.Put(e)
 }
 
 func (t *Turn) send(e *event.Event) {
