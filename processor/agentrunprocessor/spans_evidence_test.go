@@ -164,16 +164,16 @@ func TestARunThatEndsAfterItsToolsIsCompletedOnlyIfOneMayEndIt(t *testing.T) {
 
 func TestAnAnswerThatUsedAllItsTokensWasCutUnlessItSaysOtherwise(t *testing.T) {
 	const cut, whole = "budget_exhausted output_limit", "completed finished"
-	genAI := span("chat", "m", "root", 1, 2, "gen_ai.operation.name", "chat", "gen_ai.usage.output_tokens", 64)
+	genAI := func() otel { return chatSpan("m", "root", 1, 2, 5, 64) }
 	openInference := span("ChatOpenAI", "m", "root", 1, 2, "openinference.span.kind", "LLM", "llm.token_count.completion", 64)
 	for name, test := range map[string]struct {
 		model otel
 		want  string
 	}{
-		"all":             {genAI.with("gen_ai.request.max_tokens", 64), cut},
+		"all":             {genAI().with("gen_ai.request.max_tokens", 64), cut},
 		"OpenInference":   {openInference.with("llm.invocation_parameters", `{"max_completion_tokens":64}`), cut},
-		"fewer":           {genAI.with("gen_ai.request.max_tokens", 65), whole},
-		"a finish reason": {genAI.with("gen_ai.request.max_tokens", 64, finishReasons, "stop"), whole},
+		"fewer":           {genAI().with("gen_ai.request.max_tokens", 65), whole},
+		"a finish reason": {genAI().with("gen_ai.request.max_tokens", 64, finishReasons, "stop"), whole},
 	} {
 		inRig(t, "", func(t *testing.T, r *rig) {
 			r.export(test.model, agentSpan("root", "", 0, 3))
