@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/runstitch/runstitch/internal/event"
@@ -12,15 +13,18 @@ import (
 
 // Book has the use of all allowances. It is safe for concurrent use.
 type Book struct {
-	quotas []Quota
-	// warningLevel returns the least use at which a limit is approaching.
-	warningLevel func(limit int64) int64
+	// quotas can be read without a lock, and are replaced under mu.
+	quotas atomic.Pointer[[]Quota]
 
 	// sharing is held for all of a Share, and is taken before mu.
 	sharing sync.Mutex
 
 	// mu guards all below.
-	mu     sync.Mutex
+	mu sync.Mutex
+	// warningLevel returns the least use at which a limit is approaching.
+	warningLevel func(limit int64) int64
+	// tables include those whose quotas were taken out of the config. They keep their
+	// use until their period ends, in case a quota is put back.
 	tables []*table
 	// replica names this collector's rows in a fleet's database.
 	replica      string
@@ -36,17 +40,35 @@ type Book struct {
 // NewBook returns an empty Book. It calls changed, which must not block, when it
 // should be saved although nothing was charged.
 func NewBook(quotas []Quota, warningLevel func(limit int64) int64, changed func(), now time.Time) *Book {
-	b := &Book{quotas: quotas, warningLevel: warningLevel, changed: changed, replica: rand.Text(), cursor: Cursor{}}
+	b := &Book{changed: changed, replica: rand.Text()}
+	b.SetQuotas(quotas, warningLevel, now)
+	return b
+}
+
+// SetQuotas replaces the quotas, and keeps what was used.
+func (b *Book) SetQuotas(quotas []Quota, warningLevel func(limit int64) int64, now time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.renew(now)
+	for _, t := range b.tables {
+		t.quotas = nil
+	}
 	for i := range quotas {
 		t := b.tableOf(quotas[i].id())
 		if t == nil {
-			t = &table{Scope: quotas[i].Scope, scopeID: quotas[i].id(), capacity: MaxAllowances}
-			t.begin(t.renewal(now))
-			b.tables = append(b.tables, t)
+			t = b.addTable(quotas[i].id(), quotas[i].renewal(now))
 		}
-		t.quotas = append(t.quotas, &quotas[i])
+		t.Scope, t.renews, t.quotas = quotas[i].Scope, t.renews.In(quotas[i].Zone), append(t.quotas, &quotas[i])
 	}
-	return b
+	b.quotas.Store(&quotas)
+	b.warningLevel, b.cursor = warningLevel, Cursor{} // A new table needs all that the fleet has used.
+}
+
+func (b *Book) addTable(scopeID string, renews time.Time) *table {
+	t := &table{scopeID: scopeID, capacity: MaxAllowances}
+	t.begin(renews)
+	b.tables = append(b.tables, t)
+	return t
 }
 
 func (b *Book) tableOf(scopeID string) *table {
@@ -58,24 +80,26 @@ func (b *Book) tableOf(scopeID string) *table {
 
 // renew begins the periods that are due. A clock that is set back renews nothing.
 func (b *Book) renew(now time.Time) {
-	for _, t := range b.tables {
-		if !now.Before(t.renews) {
-			b.expired = append(b.expired, expiredKeys{prefix: t.savedPrefix(), keys: t.index})
-			t.begin(t.renewal(now))
-			b.cursor = Cursor{}
+	b.tables = slices.DeleteFunc(b.tables, func(t *table) (unused bool) {
+		if now.Before(t.renews) {
+			return false
 		}
-	}
+		b.expired = append(b.expired, expiredKeys{prefix: t.savedPrefix(), keys: t.index})
+		if len(t.quotas) == 0 {
+			return true
+		}
+		t.begin(t.renewal(now))
+		b.cursor = Cursor{}
+		return false
+	})
 }
 
 // Limits reports whether a quota limits one of the measures, and whether such a
 // quota stops runs. A nil Book has no quotas.
 func (b *Book) Limits(measures ...event.BudgetName) (limited, stops bool) {
-	if b == nil {
-		return false, false
-	}
-	for i := range b.quotas {
-		if slices.ContainsFunc(b.quotas[i].Limits, func(limit Limit) bool { return slices.Contains(measures, limit.Measure) }) {
-			limited, stops = true, stops || b.quotas[i].Stops
+	for _, quota := range b.Quotas() {
+		if slices.ContainsFunc(quota.Limits, func(limit Limit) bool { return slices.Contains(measures, limit.Measure) }) {
+			limited, stops = true, stops || quota.Stops
 		}
 	}
 	return limited, stops
@@ -83,10 +107,11 @@ func (b *Book) Limits(measures ...event.BudgetName) (limited, stops bool) {
 
 // Stopping returns the first quota that stops runs at a limit on the measure, or nil.
 func (b *Book) Stopping(measure event.BudgetName) (quota *Quota, limit int64) {
-	for i := range b.Quotas() {
-		for _, limit := range b.quotas[i].Limits {
-			if limit.Measure == measure && b.quotas[i].Stops {
-				return &b.quotas[i], limit.Amount
+	quotas := b.Quotas()
+	for i := range quotas {
+		for _, limit := range quotas[i].Limits {
+			if limit.Measure == measure && quotas[i].Stops {
+				return &quotas[i], limit.Amount
 			}
 		}
 	}
@@ -98,7 +123,7 @@ func (b *Book) Quotas() []Quota {
 	if b == nil {
 		return nil
 	}
-	return b.quotas
+	return *b.quotas.Load()
 }
 
 // Account is what a Book has charged for one run. It is saved with the run, so
@@ -133,6 +158,9 @@ func (b *Book) Charge(account *Account, tenant string, labels *event.Labels, spe
 	earlier := account.Unlabelled
 	account.Unlabelled = nil
 	for _, t := range b.tables {
+		if len(t.quotas) == 0 {
+			continue
+		}
 		var unlabelled Amounts
 		if i := slices.IndexFunc(earlier, func(u Unlabelled) bool { return u.ScopeID == t.scopeID && u.Renews == t.renews.Unix() }); i >= 0 {
 			unlabelled = earlier[i].Charged

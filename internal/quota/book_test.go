@@ -105,7 +105,7 @@ func TestPeriodsEndOnTheZonesCalendar(t *testing.T) {
 		{"America/Havana", "day", "2027-03-14T04:30:00Z", "2027-03-14T05:00:00Z"},
 		{"America/Los_Angeles", "month", "2027-01-01T07:59:59Z", "2027-01-01T08:00:00Z"},
 	} {
-		scope := newBook(t, "per=all, runs=1, zone="+test.zone+", every="+test.every).quotas[0].Scope
+		scope := newBook(t, "per=all, runs=1, zone="+test.zone+", every="+test.every).Quotas()[0].Scope
 		now, err := time.Parse(time.RFC3339, test.now)
 		require.NoError(t, err)
 		assert.Equal(t, test.want, scope.renewal(now).UTC().Format(time.RFC3339), test)
@@ -197,7 +197,7 @@ func TestABadQuotaNamesItsKey(t *testing.T) {
 		assert.ErrorContains(t, err, problem, flag)
 	}
 	assert.Equal(t, []Limit{{event.BudgetCost, 2_500_000_000}, {event.BudgetTokens, 50_000}, {event.BudgetToolCalls, 7}},
-		newBook(t, "Per: User; every=DAY cost=$2.50, tokens=50,000, tool-calls=7").quotas[0].Limits)
+		newBook(t, "Per: User; every=DAY cost=$2.50, tokens=50,000, tool-calls=7").Quotas()[0].Limits)
 }
 
 // BenchmarkAMillionUsers reports what a day of a million users holds in memory.

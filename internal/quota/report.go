@@ -44,8 +44,9 @@ func (b *Book) Report(selection Selection, now time.Time) (uses []Use) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.renew(now)
-	for i := range b.quotas {
-		quota := &b.quotas[i]
+	quotas := b.Quotas()
+	for i := range quotas {
+		quota := &quotas[i]
 		if selection.OneTenant && quota.Per.AcrossTenants() {
 			continue
 		}
@@ -101,9 +102,9 @@ func Register(book *Book) (unregister func()) {
 	}
 }
 
-// Books returns the Books of this process.
+// Books returns the Books of this process that have quotas.
 func Books() []*Book {
 	books.mu.Lock()
 	defer books.mu.Unlock()
-	return slices.Clone(books.running)
+	return slices.DeleteFunc(slices.Clone(books.running), func(book *Book) bool { return len(book.Quotas()) == 0 })
 }

@@ -69,7 +69,7 @@ func (b *Book) Unsaved() bool {
 func (b *Book) Save(w Writer) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.replicaSaved {
+	if !b.replicaSaved && len(b.tables) > 0 {
 		w.Put(replicaKey, []byte(b.replica))
 		b.replicaSaved = true
 	}
@@ -105,7 +105,7 @@ func (b *Book) deleteExpired(w Writer) {
 }
 
 // Load takes in one saved entry whose key has the Prefix. The use of a quota that
-// is no longer configured stays saved until its period ends.
+// is no longer configured is kept until its period ends.
 func (b *Book) Load(savedKey string, value []byte, now time.Time) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -115,7 +115,7 @@ func (b *Book) Load(savedKey string, value []byte, now time.Time) error {
 	}
 	cut := strings.LastIndexByte(savedKey, '/') + 1
 	prefix := savedKey[:cut]
-	renewal, _, _ := strings.Cut(strings.TrimPrefix(prefix, Prefix), "/")
+	renewal, scopeID, _ := strings.Cut(strings.TrimSuffix(strings.TrimPrefix(prefix, Prefix), "/"), "/")
 	renews, renewalErr := strconv.ParseInt(renewal, 10, 64)
 	k, keyErr := strconv.ParseUint(savedKey[cut:], 16, 64)
 	if renewalErr != nil || keyErr != nil {
@@ -125,12 +125,14 @@ func (b *Book) Load(savedKey string, value []byte, now time.Time) error {
 		b.expire(prefix, key(k))
 		return nil
 	}
-	for _, t := range b.tables {
-		if t.savedPrefix() == prefix {
-			return t.load(key(k), value)
-		}
+	t := b.tableOf(scopeID)
+	if t == nil {
+		t = b.addTable(strings.Clone(scopeID), time.Unix(renews, 0))
 	}
-	return nil
+	if t.renews.Unix() != renews {
+		return nil // The clock was set back.
+	}
+	return t.load(key(k), value)
 }
 
 func (b *Book) expire(prefix string, k key) {

@@ -82,7 +82,7 @@ func (b *Book) returnUnshared(rows []Row) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, row := range rows {
-		if t := b.tableOf(row.ScopeID); t.renews.Equal(row.Renews) {
+		if t := b.tableOf(row.ScopeID); t != nil && t.renews.Equal(row.Renews) {
 			t.unshared[key(row.Key)] = row.Owner
 		}
 	}

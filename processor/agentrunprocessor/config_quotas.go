@@ -38,17 +38,22 @@ func (c *QuotaConfig) build() (quota.Quota, error) {
 	return written.Quota()
 }
 
-// quotaBook returns nil if there are no quotas.
-func (c *Config) quotaBook(budgets *ledger.Budgets, changed func()) (*quota.Book, error) {
-	if len(c.Quotas) == 0 {
-		return nil, nil //nolint:nilnil // A nil Book has no quotas.
-	}
+func (c *Config) quotas() ([]quota.Quota, error) {
 	quotas := make([]quota.Quota, len(c.Quotas))
 	for i := range c.Quotas {
 		var err error
 		if quotas[i], err = c.Quotas[i].build(); err != nil {
 			return nil, err
 		}
+	}
+	return quotas, nil
+}
+
+// quotaBook returns a Book even if there are no quotas, since a reload may add some.
+func (c *Config) quotaBook(budgets *ledger.Budgets, changed func()) (*quota.Book, error) {
+	quotas, err := c.quotas()
+	if err != nil {
+		return nil, err
 	}
 	return quota.NewBook(quotas, budgets.WarningLevel, changed, time.Now()), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"time"
 
 	"go.opentelemetry.io/collector/component"
 
@@ -11,23 +12,37 @@ import (
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/streamed"
 )
 
-// CanReload implements reload.Component. Budgets and prices can change in place.
+// CanReload implements reload.Component.
 func (p *runProcessor) CanReload(cfg component.Config) bool {
-	rest := *cfg.(*Config)
-	rest.Budgets, rest.Prices = p.config.Budgets, p.config.Prices
-	return reflect.DeepEqual(&rest, p.config)
+	return reflect.DeepEqual(fixedKeys(cfg.(*Config)), fixedKeys(p.config))
 }
 
-// Reload implements reload.Component. A run gets the new limits with its next request,
-// and keeps its counts.
+// fixedKeys returns the keys that Reload does not apply.
+func fixedKeys(c *Config) Config {
+	return Config{
+		Storage: c.Storage, Tenant: c.Tenant, AbandonAfter: c.AbandonAfter, Vocabularies: c.Vocabularies,
+		Limits: LimitsConfig{OutboxMiB: c.Limits.OutboxMiB},
+	}
+}
+
+// Reload implements reload.Component. Runs and allowances keep their counts.
 func (p *runProcessor) Reload(_ context.Context, cfg component.Config) error {
-	policy, err := cfg.(*Config).policy()
-	if err != nil {
+	config := cfg.(*Config)
+	policy, policyErr := config.policy()
+	quotas, quotasErr := config.quotas()
+	if err := errors.Join(policyErr, quotasErr); err != nil {
 		return err
 	}
+	policy.Quotas = p.quotas
+	var streamedErr error
+	// With both locks, no call of either engine sees the quotas change.
+	foreignErr := p.foreign.change(func(traces *foreign.Engine) {
+		streamedErr = p.streamed.change(func(runs *streamed.Engine) {
+			p.quotas.SetQuotas(quotas, policy.Budgets.WarningLevel, time.Now())
+			runs.Reload(policy, config.registryLimits())
+			traces.Reload(policy, config.registryLimits())
+		})
+	})
 	p.noteWhetherLimitsStop(&policy.Budgets)
-	return errors.Join(
-		p.foreign.change(func(engine *foreign.Engine) { engine.SetBudgets(policy.Budgets, policy.Prices) }),
-		p.streamed.change(func(engine *streamed.Engine) { engine.SetBudgets(policy.Budgets, policy.Prices) }),
-	)
+	return errors.Join(foreignErr, streamedErr)
 }

@@ -82,11 +82,10 @@ func (p *runProcessor) openStore(ctx context.Context) (registry.Stored, error) {
 	return stored, nil
 }
 
-// loadQuotas leaves the allowances as they are if there are no quotas now.
 func (p *runProcessor) loadQuotas(values map[string][]byte) {
 	now := time.Now()
 	for key, value := range values {
-		if p.quotas == nil || !strings.HasPrefix(key, quota.Prefix) {
+		if !strings.HasPrefix(key, quota.Prefix) {
 			continue
 		}
 		if err := p.quotas.Load(key, value, now); err != nil {
@@ -103,9 +102,7 @@ func (p *runProcessor) collect() (batches []*outbox.Batch) {
 		traces.Save(p.store)
 		p.streamed.inspect(func(runs *streamed.Engine) {
 			runs.Save(p.store)
-			if p.quotas != nil {
-				p.quotas.Save(p.store)
-			}
+			p.quotas.Save(p.store)
 			batches = append(p.streamed.writer.Take(), p.foreign.writer.Take()...)
 		})
 	})

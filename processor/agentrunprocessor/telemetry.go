@@ -97,9 +97,6 @@ func (p *runProcessor) observeQuotaRefusals(_ context.Context, o metric.Int64Obs
 }
 
 func (p *runProcessor) observeQuotaUse(_ context.Context, o metric.Float64Observer) error {
-	if p.quotas == nil {
-		return nil
-	}
 	// Allowances are ordered by their fullest limit, so the first few stand for all.
 	const inspected = 100
 	highest := map[stats.QuotaLimit]float64{}

@@ -268,15 +268,23 @@ func TestAStreamAndItsBudgetOutliveTheProcessor(t *testing.T) {
 	for limit, want := range map[string]string{"tool_calls=2": "completed", "tool_calls=1": "budget_exhausted"} {
 		s := serveAgent(t, func(o *Options) { o.Budget, _ = budget.Parse(limit) })
 		finish := s.chat("run")
-		daily, err := quota.ParseFlag("per=all, every=month, runs=1")
-		require.NoError(t, err)
-		s.options.Quotas = append(s.options.Quotas, daily)
-		assert.Equal(t, "runstitch: the config was reloaded\n", s.reload())
+		assert.Equal(t, "runstitch: the config was reloaded\n", s.reload("  agent_run:\n", "  agent_run:\n    limits: {outbox_mib: 32}\n"))
 		assert.JSONEq(t, `["`+want+`",2,["restart"]]`, finish().Get("[state,usage.tool_calls,gaps]").Raw)
-		quotas, err := get("http://" + s.options.UI + "/api/v1/quotas")
-		require.NoError(t, err)
-		assert.Contains(t, quotas, `"month"`)
 	}
+}
+
+func TestANewQuotaLeavesNoGapInARunInFlight(t *testing.T) {
+	s := serveAgent(t, func(*Options) {})
+	s.pollUntilTheEnd()
+	finish := s.chat("run")
+	monthly, err := quota.ParseFlag("per=all, every=month, runs=1")
+	require.NoError(t, err)
+	s.options.Quotas = append(s.options.Quotas, monthly)
+	assert.Equal(t, "runstitch: the config was reloaded\n", s.reload("  agent_run:\n", "  agent_run:\n    idle_timeout: 5m\n"))
+	assert.JSONEq(t, `["completed",2,[]]`, finish().Get("[state,usage.tool_calls,gaps]").Raw)
+	quotas, err := get("http://" + s.options.UI + "/api/v1/quotas")
+	require.NoError(t, err)
+	assert.Contains(t, quotas, `"month"`)
 }
 
 func TestAChangeThatNeedsARestartSaysSo(t *testing.T) {

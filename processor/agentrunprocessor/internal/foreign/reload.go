@@ -1,12 +1,14 @@
 package foreign
 
 import (
-	"github.com/runstitch/runstitch/internal/prices"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/ledger"
+	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/registry"
 )
 
-// SetBudgets replaces the operator's limits and prices.
-func (g *Engine) SetBudgets(budgets ledger.Budgets, table *prices.Table) {
-	g.ledgers.Budgets, g.ledgers.Prices = budgets, table
-	g.budgeted = g.budgeted || budgets.Any()
+// Reload replaces what the operator has set.
+func (g *Engine) Reload(policy ledger.Policy, limits registry.Limits) {
+	g.ledgers.Policy, g.settings.Limits = policy, limits
+	g.SetLimits(limits)
+	g.stats.AddQuotas(policy.Quotas.Quotas())
+	g.budgeted = g.budgeted || policy.Budgets.Any()
 }

@@ -26,7 +26,7 @@ const MaxNotes = 512
 type Policy struct {
 	Budgets Budgets
 	Prices  *prices.Table
-	// Quotas is nil if there are none.
+	// Quotas may be nil if there are none.
 	Quotas *quota.Book
 }
 

@@ -49,7 +49,7 @@ func (l *Ledger) quotaLabels() *event.Labels {
 }
 
 // HasQuotas reports whether the operator has set a quota.
-func (p *Policy) HasQuotas() bool { return p.Quotas != nil }
+func (p *Policy) HasQuotas() bool { return len(p.Quotas.Quotas()) > 0 }
 
 // ChargeQuotas brings the run's allowances up to date with what it has spent. With
 // counts, it is also one of their runs. It reports whether anything has changed.
@@ -135,7 +135,7 @@ func (l *Ledger) SetQuotaUnmetered(found Unmetered) bool {
 // QuotaOverrun returns the standing at which the run should stop, until that renews.
 func (l *Ledger) QuotaOverrun() (event.Budget, bool) {
 	renews := l.quota.standing.Quota.RenewsAt
-	return l.quota.standing, l.quota.stops && (renews.IsZero() || l.settings.Now() < instant.Of(renews))
+	return l.quota.standing, l.quota.stops && l.settings.HasQuotas() && (renews.IsZero() || l.settings.Now() < instant.Of(renews))
 }
 
 func (q *quotaState) code(c *snapshot.Codec) {

@@ -105,15 +105,20 @@ func New(logger *zap.Logger, quotas []quota.Quota) *Stats {
 		QuotaCrossings: Counter[QuotaCrossing]{},
 		QuotaRefusals:  Counter[QuotaLimit]{},
 	}
+	s.AddQuotas(quotas)
+	return s
+}
+
+// AddQuotas makes the counters of quotas exist. Those that do keep their counts.
+func (s *Stats) AddQuotas(quotas []quota.Quota) {
 	for i := range quotas {
 		for _, limit := range quotas[i].Limits {
 			key := QuotaLimitOf(&quotas[i], limit.Measure)
-			s.QuotaRefusals[key] = 0
-			s.QuotaCrossings[QuotaCrossing{key, event.BudgetApproaching}] = 0
-			s.QuotaCrossings[QuotaCrossing{key, event.BudgetExhausted}] = 0
+			s.QuotaRefusals[key] += 0
+			s.QuotaCrossings[QuotaCrossing{key, event.BudgetApproaching}] += 0
+			s.QuotaCrossings[QuotaCrossing{key, event.BudgetExhausted}] += 0
 		}
 	}
-	return s
 }
 
 // Drop counts and logs a loss.

@@ -80,6 +80,10 @@ func (r *run) receive(source Source, e *event.Event) {
 	if e.Labels != (event.Labels{}) {
 		r.relabel(source, e)
 	}
+	if r.reloads != g.reloads && (e.Type == event.TypeRunStarted || !g.live) {
+		r.reloads = g.reloads
+		r.UpdateLimits(&r.Labels)
+	}
 	if e.Type == event.TypeRunStarted && e.Source != "" && r.lastTurn > 0 && r.spendsQuotas() {
 		r.SetPayer(&e.Labels)
 	}

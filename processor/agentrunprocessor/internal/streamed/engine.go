@@ -51,6 +51,8 @@ type Engine struct {
 	stats    *stats.Stats
 	index    index
 	models   modelHistory
+	// reloads counts the changes of the operator's limits.
+	reloads int
 
 	// handle is the connection whose event is being applied, or nil.
 	handle *control.Handle

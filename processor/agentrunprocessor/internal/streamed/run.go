@@ -56,12 +56,14 @@ type run struct {
 	// paused stops the clock while the run only waits for a person.
 	paused   bool
 	oldCalls oldCalls
+	// reloads is the engine's count as of which the run has its limits.
+	reloads int
 	// erasing drops the content of the turns that were open when the record was deleted.
 	erasing bool
 }
 
 func (g *Engine) newRun(e *entry) *run {
-	return &run{Ledger: ledger.New(&g.ledgers, e.Key.Tenant, e.Key.RunID), engine: g, entry: e}
+	return &run{Ledger: ledger.New(&g.ledgers, e.Key.Tenant, e.Key.RunID), engine: g, entry: e, reloads: g.reloads}
 }
 
 func (r *run) key() control.RunKey { return control.RunKey{Tenant: r.Tenant, ID: r.RunID} }
