@@ -29,6 +29,10 @@ const (
 	ByBudgetStatus Dimension = "budget_status"
 )
 
+// ByTagNames has the names of a run's tags as one value, with commas between them.
+// Grouping by it tells which tags are in use. It is no filter of the API.
+const ByTagNames Dimension = "tag_names"
+
 // The flags are dimensions in which a run has the value True, or none.
 const (
 	FlagQuiet               Dimension = "quiet"
@@ -92,9 +96,12 @@ func (h *Head) AppendLabels(labels []Label) []Label {
 			labels = append(labels, label)
 		}
 	}
+	var tagNames []string
 	for name, value := range h.Tags.All() {
 		addOnce(Label{ByTag(name), value})
+		tagNames = append(tagNames, name)
 	}
+	labels = append(labels, Label{ByTagNames, strings.Join(tagNames, ",")})
 	for _, gap := range h.Gaps {
 		addOnce(Label{ByGap, string(gap)})
 	}

@@ -74,7 +74,20 @@ type TotalsQuery struct {
 	Query
 	// GroupBy is one of Groupings, a tag, or empty for no groups.
 	GroupBy Dimension
+	Detail  Detail
 }
+
+// Detail lets a caller do without the parts of Totals that it does not show, which take time.
+type Detail int
+
+// The levels of detail.
+const (
+	FullDetail Detail = iota
+	WithoutTools
+	// CountsOnly gives the Query, Runs and States of the whole, and the Key, Query and
+	// Runs of each group, the largest first.
+	CountsOnly
+)
 
 // Page is part of a list. Next is empty on the last one.
 type Page struct {

@@ -204,7 +204,7 @@ func TestADamagedBlockIsBuiltAgain(t *testing.T) {
 		execute(t, db, `UPDATE runstitch_blocks SET block = substr(block, 1, 40)`)
 		requireState(t, s, event.StateCompleted)
 		packAll(t, s)
-		assert.Equal(t, 1, count(t, db, "runstitch_blocks WHERE length(block) > 40"))
+		assert.Equal(t, 1, count(t, db, "runstitch_blocks WHERE section = 1 AND length(block) > 40"))
 	})
 }
 

@@ -7,9 +7,9 @@ import (
 	"github.com/runstitch/runstitch/internal/recordstore/index"
 )
 
-// maxCachedBytes holds the blocks of about one and a half million runs. Only blocks that a
-// query needed are in memory.
-const maxCachedBytes = 128 << 20
+// maxCachedBytes holds what the pages read of three million runs, or every section of
+// one and a half. Only sections that a query needed are in memory.
+const maxCachedBytes = 192 << 20
 
 // indexCache keeps decoded blocks and heads from one query to the next. Each has the
 // stamp that it had in the database, and is used only while that is the same.
@@ -19,6 +19,8 @@ type indexCache struct {
 	bytes  int
 	// changed is as the last query found it.
 	changed atomic.Pointer[changedRuns]
+
+	memory index.Memory
 }
 
 type stampedBlock struct {
@@ -26,13 +28,16 @@ type stampedBlock struct {
 	block *index.Block
 }
 
+var noBlock = &index.Block{}
+
+// block returns what there is of a segment's block, which may be no section at all.
 func (c *indexCache) block(seg segment) *index.Block {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if cached := c.blocks[seg.number]; cached.stamp == seg.stamp {
+	if cached, ok := c.blocks[seg.number]; ok && cached.stamp == seg.stamp {
 		return cached.block
 	}
-	return nil
+	return noBlock
 }
 
 // addBlock makes room by dropping the oldest segments. Dropping the least recently

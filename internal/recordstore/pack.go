@@ -42,8 +42,11 @@ var (
 			ON CONFLICT (segment) DO UPDATE SET stamp = excluded.stamp, packed = false`,
 	}
 
-	selectBlock  = portable(`SELECT block FROM runstitch_blocks WHERE segment = $1`)
-	upsertBlock  = portable(`INSERT INTO runstitch_blocks VALUES ($1, $2) ON CONFLICT (segment) DO UPDATE SET block = excluded.block`)
+	selectSections = portable(`SELECT block FROM runstitch_blocks WHERE segment = $1 AND (CAST($2 AS BIGINT) >> CAST(section AS INTEGER)) & 1 = 1`)
+	insertSections = statement{
+		sqlite:   `INSERT INTO runstitch_blocks VALUES (?, ?, ?)`,
+		postgres: `INSERT INTO runstitch_blocks SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[])`,
+	}
 	deleteBlocks = statement{
 		sqlite:   `DELETE FROM runstitch_blocks WHERE segment = ?`,
 		postgres: `DELETE FROM runstitch_blocks WHERE segment = ANY ($1::bigint[])`,
@@ -156,13 +159,17 @@ func (s *Store) pack(w *session, segment int64) error {
 	if err := w.execRows(deleteTerms, obsolete); err != nil {
 		return err
 	}
+	if err := w.execRows(deleteBlocks, rows{{segment}}); err != nil {
+		return err
+	}
 	if block.Len() == 0 {
-		if err := w.execRows(deleteBlocks, rows{{segment}}); err != nil {
-			return err
-		}
 		return w.exec(deleteSegment, segment)
 	}
-	if err := w.exec(upsertBlock, segment, block.Encode()); err != nil {
+	var sections rows
+	for number, data := range block.Encode() {
+		sections.add(segment, number, data)
+	}
+	if err := w.execRows(insertSections, sections); err != nil {
 		return err
 	}
 	first, last := block.Bounds()

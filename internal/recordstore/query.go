@@ -63,7 +63,7 @@ func (s *Store) Totals(ctx context.Context, q record.TotalsQuery, flights []Flig
 	err = s.read(ctx, func(r *session) error {
 		snap, err := s.takeSnapshot(ctx, r, &q.Query, flights)
 		if err == nil {
-			totals, err = index.Totals(snap.parts, snap.filter, q.GroupBy, s.settings.Clock.Now())
+			totals, err = index.Totals(snap.parts, snap.filter, &q, &s.index.memory, s.settings.Clock.Now())
 		}
 		return err
 	})

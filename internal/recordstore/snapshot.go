@@ -3,6 +3,7 @@ package recordstore
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"iter"
 	"maps"
 	"math"
@@ -126,7 +127,7 @@ func blocksOf(heads map[int64]*record.Head) (blocks []*index.Block) {
 func (snap *snapshot) addBlocks(blocks []*index.Block, outdated map[int64]bool) {
 	for _, block := range blocks {
 		first, last := block.Bounds()
-		snap.parts = append(snap.parts, index.Part{First: first, Last: last, Outdated: outdated, Load: func() (*index.Block, error) { return block, nil }})
+		snap.parts = append(snap.parts, index.Part{First: first, Last: last, Outdated: outdated, Load: func(index.Sections) (*index.Block, error) { return block, nil }})
 	}
 }
 
@@ -181,11 +182,11 @@ func (snap *snapshot) addSegments(ctx context.Context) error {
 		if snap.filter.Named != nil && named[seg.number] == nil {
 			continue
 		}
-		part := index.Part{First: math.MinInt64, Last: math.MaxInt64, Outdated: outdated[seg.number], Load: func() (*index.Block, error) {
+		part := index.Part{Number: seg.number, Stamp: seg.stamp, First: math.MinInt64, Last: math.MaxInt64, Outdated: outdated[seg.number], Load: func(wanted index.Sections) (*index.Block, error) {
 			if err := ctx.Err(); err != nil {
 				return nil, err
 			}
-			return snap.block(seg)
+			return snap.block(seg, wanted)
 		}}
 		if seg.packed {
 			part.First, part.Last = record.Time(seg.first), record.Time(seg.last)
@@ -225,29 +226,42 @@ func listSegments(r *session) (segments []segment, err error) {
 // one pass. That version notes no changes, so the command sees it as it first was.
 const stampOfVersion1 = -1
 
-func (snap *snapshot) block(seg segment) (block *index.Block, err error) {
-	if cached := snap.store.index.block(seg); cached != nil {
-		return cached, nil
+// block returns a segment's block, with at least the wanted sections.
+func (snap *snapshot) block(seg segment, wanted index.Sections) (block *index.Block, err error) {
+	block = snap.store.index.block(seg)
+	if block.Lacks(wanted) == 0 {
+		return block, nil
 	}
 	if seg.packed {
-		var data sql.RawBytes
-		unreadable := sql.ErrNoRows
-		err = snap.session.query(selectBlock, []any{seg.number}, []any{&data}, func() error {
-			block, unreadable = index.Decode(data)
-			return nil
-		})
-		if err != nil {
+		if block, err = snap.addSections(block, seg, wanted); err != nil {
 			return nil, err
 		}
-		if unreadable != nil {
-			snap.store.damage.noteBlock(seg.number, unreadable)
-		}
 	}
-	if block == nil {
+	if block.Lacks(wanted) != 0 {
 		if block, err = snap.store.buildBlock(snap.session, seg.number, nil); err != nil {
 			return nil, err
 		}
 	}
 	snap.store.index.addBlock(seg, block)
 	return block, nil
+}
+
+var errMissingSection = errors.New("a section of the block is missing")
+
+// addSections leaves out those that cannot be read, and has the block built again.
+func (snap *snapshot) addSections(block *index.Block, seg segment, wanted index.Sections) (*index.Block, error) {
+	var data sql.RawBytes
+	damage := errMissingSection
+	err := snap.session.query(selectSections, []any{seg.number, int64(block.Lacks(wanted))}, []any{&data}, func() error {
+		if larger, err := block.With(data); err != nil {
+			damage = err
+		} else {
+			block = larger
+		}
+		return nil
+	})
+	if err == nil && block.Lacks(wanted) != 0 {
+		snap.store.damage.noteBlock(seg.number, damage)
+	}
+	return block, err
 }

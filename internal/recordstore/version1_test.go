@@ -116,7 +116,7 @@ func TestWhatTheFirstReleaseStoredOpensWhole(t *testing.T) {
 		packAll(t, s)
 		require.NoError(t, s.Erase(t.Context()))
 		requireWhole(t, db.Open(t), served)
-		assert.Equal(t, 1, count(t, db, "runstitch_blocks"))
+		assert.Equal(t, 1, count(t, db, "runstitch_blocks WHERE section = 0"))
 		assert.Less(t, count(t, db, "runstitch_terms"), terms/4, "the terms that blocks replace are gone")
 	})
 }

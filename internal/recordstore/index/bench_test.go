@@ -51,28 +51,40 @@ func BenchmarkBuild(b *testing.B) {
 // BenchmarkMillionRuns is the scan alone. BenchmarkRead in recordstore adds the database.
 func BenchmarkMillionRuns(b *testing.B) {
 	random := rand.New(rand.NewPCG(1, 2))
-	encoded := make([][]byte, 60)
-	for i := range encoded {
-		encoded[i] = Build(usualEntries(random)).Encode()
+	built := make([]*Block, 60)
+	for i := range built {
+		built[i] = Build(usualEntries(random))
 	}
+	var memory Memory
 	parts := make([]Part, 1_000_000/BlockSize)
 	for i := range parts {
-		block, err := Decode(encoded[i%len(encoded)])
-		require.NoError(b, err)
+		block := copyOf(b, built[i%len(built)])
+		parts[i].Number, parts[i].Stamp = int64(i), 1
 		parts[i].First, parts[i].Last = block.Bounds()
-		parts[i].Load = func() (*Block, error) { return block, nil }
+		parts[i].Load = func(Sections) (*Block, error) { return block, nil }
 	}
 	for _, filter := range []struct {
 		name  string
 		query record.Query
 	}{{"all", record.Query{}}, {"half", record.Query{}.With(record.ByTag("version"), "1")}, {"tenant", record.Query{Tenant: "tenant7"}}} {
 		for _, groupBy := range []record.Dimension{"", record.ByAgent, record.ByModel, record.ByUser, record.ByTool} {
-			b.Run(fmt.Sprint("totals of ", filter.name, " by ", groupBy), func(b *testing.B) {
-				for b.Loop() {
-					_, err := Totals(parts, Filter{Query: &filter.query}, groupBy, time.Unix(0, 0))
-					require.NoError(b, err)
-				}
-			})
+			add := func(b *testing.B) {
+				b.Helper()
+				q := record.TotalsQuery{Query: filter.query, GroupBy: groupBy}
+				_, err := Totals(parts, Filter{Query: &q.Query}, &q, &memory, time.Unix(0, 0))
+				require.NoError(b, err)
+			}
+			for _, when := range []string{"new", "again"} {
+				b.Run(fmt.Sprint("totals of ", filter.name, " by ", groupBy, " ", when), func(b *testing.B) {
+					add(b) // The first query fills the dictionaries.
+					for b.Loop() {
+						if when == "new" {
+							memory.young, memory.old = nil, nil
+						}
+						add(b)
+					}
+				})
+			}
 		}
 	}
 	for name, query := range map[string]record.Query{"costliest": {Sort: record.SortCost}, "search": {Search: "nobody"}} {

@@ -1,7 +1,9 @@
 package index
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"sort"
 
 	"github.com/runstitch/runstitch/internal/record"
@@ -9,10 +11,14 @@ import (
 
 // Part is a block that a query may have to read.
 type Part struct {
+	// Number is that of a stored block, and Stamp tells its state from any other. The
+	// Stamp of a block that was made for one query is 0.
+	Number, Stamp int64
 	// First and Last bound the starts of its runs.
 	First, Last record.Time
-	// Load is called only if the query needs the block, and maybe more than once.
-	Load func() (*Block, error)
+	// Load returns a block that has at least some sections. It is called only if the
+	// query needs the block, and maybe more than once.
+	Load func(Sections) (*Block, error)
 	// Outdated are runs that the block has, but whose truth is in another part.
 	Outdated map[int64]bool
 }
@@ -33,15 +39,23 @@ type selection struct {
 	// from and to bound the start. Both are inclusive.
 	from, to record.Time
 
-	block *Block
-	// selected and rows are the same rows, as a set and as a list.
+	// found has the keys of Found in order.
+	found []int64
+	// trace is the hash of the search.
+	trace int64
+	// sections are those that the filter reads.
+	sections Sections
+
+	block    *Block
 	selected rowSet
-	rows     []int32
+	// listed is empty, or the selected rows in order.
+	listed  []int32
+	scratch postings
 }
 
 func newSelection(f Filter) *selection {
 	s := &selection{
-		Filter: f, conditions: f.Query.Conditions(), from: math.MinInt64, to: math.MaxInt64,
+		Filter: f, conditions: f.Query.Conditions(), from: math.MinInt64, to: math.MaxInt64, sections: only(orderSection),
 	}
 	if !f.Query.From.IsZero() {
 		s.from = record.TimeOf(f.Query.From)
@@ -49,106 +63,93 @@ func newSelection(f Filter) *selection {
 	if !f.Query.To.IsZero() {
 		s.to = max(record.TimeOf(f.Query.To), math.MinInt64+1) - 1
 	}
+	for _, condition := range s.conditions {
+		s.sections |= only(sectionOf(condition.Dimension))
+	}
+	if f.Query.Search != "" {
+		s.sections |= only(tracesSection) | only(usersSection)
+		s.found, s.trace = slices.Sorted(maps.Keys(f.Found)), traceHash(f.Query.Search)
+	}
 	return s
 }
 
-// read selects the rows of a part, and reports whether there are any.
-func (s *selection) read(part *Part) (found bool, err error) {
-	if part.Last < s.from || part.First > s.to {
+// read selects the rows of a part, and reports whether there are any. It also loads more sections.
+func (s *selection) read(part *Part, more Sections) (found bool, err error) {
+	if !s.overlaps(part) {
 		return false, nil
 	}
-	b, err := part.Load()
+	b, err := part.Load(s.sections | more)
 	if err != nil {
 		return false, err
 	}
-	first := sort.Search(b.rows, func(row int) bool { return record.Time(b.started.at(row)) >= s.from })
-	end := sort.Search(b.rows, func(row int) bool { return record.Time(b.started.at(row)) > s.to })
-	s.block, s.selected = b, rowRange(first, end)
+	first, end := 0, b.rows
+	if !s.covers(part) {
+		first = sort.Search(b.rows, func(row int) bool { return record.Time(b.started().at(row)) >= s.from })
+		end = sort.Search(b.rows, func(row int) bool { return record.Time(b.started().at(row)) > s.to })
+	}
+	s.block, s.selected, s.listed = b, rowRange(first, end), s.listed[:0]
 	for _, condition := range s.conditions {
-		s.require(condition)
-		if s.selected == (rowSet{}) {
+		if t := b.tableOf(condition.Dimension); len(condition.AnyOf) == 0 {
+			s.selected.subtract(&t.labelled)
+		} else {
+			s.selected.intersect(new(s.scratch.having(t, condition.AnyOf...)))
+		}
+		if s.selected.isEmpty() {
 			return false, nil
 		}
 	}
-	s.rows = s.selected.appendTo(s.rows[:0])
 	if s.Query.Search != "" {
 		s.requireSearch()
 	}
 	if s.Named != nil || len(part.Outdated) > 0 {
+		nums := b.nums()
 		s.keep(func(row int) bool {
-			num := b.nums.at(row)
+			num := nums.at(row)
 			return !part.Outdated[num] && (s.Named == nil || s.Named[num])
 		})
 	}
-	return len(s.rows) > 0, nil
+	return !s.selected.isEmpty(), nil
 }
 
-// require drops the rows that fail a condition.
-func (s *selection) require(condition record.Condition) {
-	t := s.block.tableOf(condition.Dimension)
-	if len(condition.AnyOf) == 0 {
-		s.selected = s.without(condition.Dimension)
-		return
-	}
-	var matching rowSet
-	for _, value := range condition.AnyOf {
-		first, end := t.find(condition.Dimension, value)
-		t.mark(&matching, first, end)
-	}
-	s.selected.intersect(&matching)
-}
+func (s *selection) covers(part *Part) bool { return part.First >= s.from && part.Last <= s.to }
 
-// without returns the selected rows that have no label of a dimension.
-func (s *selection) without(dimension record.Dimension) rowSet {
-	var labelled rowSet
-	t := s.block.tableOf(dimension)
-	first, end := t.dimension(dimension)
-	t.mark(&labelled, first, end)
-	rest := s.selected
-	rest.subtract(&labelled)
-	return rest
+func (s *selection) overlaps(part *Part) bool { return part.Last >= s.from && part.First <= s.to }
+
+// rows lists the selected rows in order.
+func (s *selection) rows() []int32 {
+	if len(s.listed) == 0 {
+		s.listed = s.selected.appendTo(s.listed)
+	}
+	return s.listed
 }
 
 func (s *selection) requireSearch() {
-	var ofUser rowSet
-	b, trace := s.block, traceHash(s.Query.Search)
-	first, end := b.labels.find(record.ByUser, s.Query.Search)
-	b.labels.mark(&ofUser, first, end)
-	s.keep(func(row int) bool {
-		return ofUser.count(row) > 0 || b.traces.at(row) == trace || len(s.Found) > 0 && s.Found[b.nums.at(row)]
-	})
+	b := s.block
+	found := s.scratch.having(b.tableOf(record.ByUser), s.Query.Search)
+	rows := b.traces().find(s.trace, b.rows, s.scratch.positions[:0])
+	// Most blocks have no number near that of a run that was found by its id.
+	lowest, width, _ := b.nums().stored()
+	next, _ := slices.BinarySearch(s.found, lowest)
+	if next < len(s.found) && uint64(s.found[next]-lowest)>>(8*width) == 0 {
+		for row := range b.rows {
+			if s.Found[b.nums().at(row)] {
+				found.add(row)
+			}
+		}
+	}
+	for _, row := range rows {
+		found.add(int(row))
+	}
+	s.selected.intersect(&found)
 }
 
 func (s *selection) keep(wanted func(row int) bool) {
-	kept := s.rows[:0]
-	s.selected = rowSet{}
-	for _, row := range s.rows {
+	rows := s.rows()
+	s.selected, s.listed = rowSet{}, rows[:0]
+	for _, row := range rows {
 		if wanted(int(row)) {
-			kept = append(kept, row)
+			s.listed = append(s.listed, row)
 			s.selected.add(int(row))
 		}
 	}
-	s.rows = kept
-}
-
-// postings are some rows that have a label, and for each its posting in the label's table.
-type postings struct {
-	count           int
-	rowOf, position [BlockSize + 1]int32
-}
-
-func (p *postings) rows() []int32      { return p.rowOf[:p.count] }
-func (p *postings) positions() []int32 { return p.position[:p.count] }
-
-// postings finds the selected rows that have a label. It writes each posting and
-// counts only those it wants, since a branch on random data would cost more.
-func (s *selection) postings(t *table, label int, into *postings) {
-	from, to := between(&t.postingEnds, label)
-	n := 0
-	for posting := from; posting < min(to, from+BlockSize); posting++ {
-		row := int(t.rows.at(posting))
-		into.rowOf[n], into.position[n] = int32(row), int32(posting)
-		n += s.selected.count(row)
-	}
-	into.count = n
 }

@@ -1,218 +1,183 @@
 package index
 
 import (
-	"cmp"
+	"errors"
+	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/runstitch/runstitch/internal/record"
 )
 
-// ranking orders the values of a dimension by cost. There may be as many as there
-// are runs, so only the first few that it meets are added up in full. Of the others
-// it keeps two numbers, and a second pass adds up those that are on the page.
-type ranking struct {
-	*selection
-	dimension record.Dimension
-	ranks     []rank
-	places    map[string]int32
-	scratch   postings
+// grouping adds up the selected rows by the values of a dimension. If those are few,
+// it adds up every group. But there may be as many as there are runs, and then a first
+// pass only ranks them, and a second adds up those that are on the page.
+type grouping struct {
+	*scan
+	dimension  record.Dimension
+	dictionary *dictionary
+	countsOnly bool
+
+	// groups are being added up, each at its value's id or at its place on the page.
+	groups  []group
+	members members
+	figures []figures
 }
 
-// fullGroups is how many groups the first pass adds up in full.
-const fullGroups = 256
+const fewValues = 1024
 
-type rank struct {
-	key  string
-	cost int64
-	runs int64
-	// group is nil until it is being added up.
-	group *group
-}
+var errManyValues = errors.New("too many values to add up every group")
 
 type group struct {
+	id int32
 	tally
 	durations durations
 }
 
-func compareRanks(a, b rank) int {
-	if byCost := cmp.Compare(b.cost, a.cost); byCost != 0 {
-		return byCost
+type groupSummary []group
+
+func (s groupSummary) size() (size int) {
+	for i := range s {
+		size += tallyBytes + s[i].durations.size()
 	}
-	if byRuns := cmp.Compare(b.runs, a.runs); byRuns != 0 {
-		return byRuns
-	}
-	return strings.Compare(a.key, b.key)
+	return size
 }
 
-func newRanking(s *selection, dimension record.Dimension) *ranking {
-	return &ranking{selection: s, dimension: dimension, places: map[string]int32{}}
+func newGrouping(s *scan, dimension record.Dimension, countsOnly bool) *grouping {
+	return &grouping{scan: s, dimension: dimension, dictionary: s.memory.dictionaries.of(dimension), countsOnly: countsOnly}
 }
 
-// members is a group's selected rows in one block, and where to read what the group
-// spent: in these columns, at these positions.
-type members struct {
-	rows, positions []int32
-	spend           []column
+func (g *grouping) sections() Sections { return only(sectionOf(g.dimension)) | only(figuresSection) }
+
+func (g *grouping) describe() (summaryKind, Sections) {
+	return summaryKind{fmt.Sprint("groups ", g.countsOnly), g.dictionary.seed}, g.sections()
 }
 
-// labelled returns the members that have a label. A model's group is charged only
-// what that model spent.
-func (r *ranking) labelled(t *table, label int) members {
-	r.postings(t, label, &r.scratch)
-	if r.dimension == record.ByModel {
-		return members{r.scratch.rows(), r.scratch.positions(), t.measures}
+func (g *grouping) add() error {
+	if len(g.dictionary.snapshot().ends) > fewValues {
+		return errManyValues
 	}
-	return members{r.scratch.rows(), r.scratch.rows(), r.block.spend[:]}
-}
-
-// unlabelled returns the members of the group whose key is "".
-func (r *ranking) unlabelled() members {
-	rest := r.without(r.dimension)
-	rows := rest.appendTo(r.scratch.rowOf[:0])
-	return members{rows, rows, r.block.spend[:]}
-}
-
-func (g *group) add(b *Block, m *members) {
-	g.addRuns(b, m.rows)
-	addSums(g.spend[:], m.spend, m.positions)
-	g.durations.add(b, m.rows)
-}
-
-// add ranks the selected rows of the current block.
-func (r *ranking) add() {
-	if r.dimension == "" {
-		return
-	}
-	t := r.block.tableOf(r.dimension)
-	first, end := t.dimension(r.dimension)
-	for label := first; label < end; label++ {
-		if m := r.labelled(t, label); len(m.rows) > 0 {
-			r.addMembers(t.value(label, r.dimension), &m)
-		}
-	}
-	if m := r.unlabelled(); len(m.rows) > 0 {
-		r.addMembers("", &m)
-	}
-}
-
-func (r *ranking) addMembers(key string, m *members) {
-	place, seen := r.places[key]
-	if !seen {
-		key, place = strings.Clone(key), int32(len(r.ranks))
-		r.places[key], r.ranks = place, append(r.ranks, rank{key: key})
-		if place < fullGroups {
-			r.ranks[place].group = &group{}
-		}
-	}
-	ranked := &r.ranks[place]
-	ranked.runs += int64(len(m.rows))
-	if ranked.group != nil {
-		ranked.group.add(r.block, m)
-		ranked.cost = ranked.group.spend[spendCost].value
-	} else {
-		ranked.cost = saturatingAdd(ranked.cost, m.spend[spendCost].sum(m.positions).value)
-	}
-}
-
-// complete adds up those groups of a page that the first pass only ranked.
-func (r *ranking) complete(parts []Part, page []rank) error {
-	groups := map[string]*group{}
-	for i := range page {
-		if page[i].group == nil {
-			page[i].group = &group{}
-			groups[page[i].key] = page[i].group
-		}
-	}
-	for i := 0; i < len(parts) && len(groups) > 0; i++ {
-		found, err := r.read(&parts[i])
-		if err != nil {
-			return err
-		}
-		if found {
-			r.addTo(groups)
-		}
-	}
+	g.eachMembers(func(m *members) {
+		g.groups = extend(g.groups, m.end)
+		g.addUp(m)
+	})
 	return nil
 }
 
-func (r *ranking) addTo(groups map[string]*group) {
-	t := r.block.tableOf(r.dimension)
-	if g := groups[""]; g != nil {
-		g.add(r.block, new(r.unlabelled()))
-	}
-	// It goes through whichever list is the quicker to match with the other.
-	const searchSteps = 10
-	if first, end := t.dimension(r.dimension); end-first < searchSteps*len(groups) {
-		for label := first; label < end; label++ {
-			if g := groups[t.value(label, r.dimension)]; g != nil {
-				g.add(r.block, new(r.labelled(t, label)))
-			}
+// addUp adds each member to the group whose place is in m.ids.
+func (g *grouping) addUp(m *members) {
+	groups := g.groups
+	if g.countsOnly {
+		for _, place := range m.ids {
+			groups[place].count(0)
 		}
 		return
 	}
-	for key, g := range groups {
-		if label, end := t.find(r.dimension, key); label < end {
-			g.add(r.block, new(r.labelled(t, label)))
-		}
+	g.figures = resize(g.figures, m.length)
+	for figure, c := range m.columns {
+		c.copyTo(g.figures, figure, m.distinct)
+	}
+	all, positions := g.figures, m.positions[:len(m.ids)]
+	for i, place := range m.ids {
+		to, f := &groups[place], &all[positions[i]]
+		to.add(f)
+		to.durations = append(to.durations, int32(f[figureDuration]))
 	}
 }
 
-// addGroups gives totals the page of groups that the query asks for.
-func (r *ranking) addGroups(parts []Part, totals *record.Totals) error {
-	page, err := r.page(totals)
+func (g *grouping) take() (taken groupSummary) {
+	for id := range g.groups {
+		if added := &g.groups[id]; added.runs() > 0 {
+			taken = append(taken, group{id: int32(id), tally: added.tally, durations: slices.Clone(added.durations)})
+			*added = group{durations: added.durations[:0]}
+		}
+	}
+	return slices.Clone(taken)
+}
+
+// rankAll is the first of two passes.
+func (g *grouping) rankAll() (ranking, error) {
+	ranks := make(ranking, len(g.dictionary.snapshot().ends))
+	err := g.each(g.stretches, g.sections(), func() error {
+		g.eachMembers(func(m *members) {
+			ranks, g.figures = extend(ranks, m.end), resize(g.figures, m.length)
+			costs := m.columns[amountCost]
+			if g.countsOnly {
+				costs = constant(0)
+			}
+			costs.copyTo(g.figures, amountCost, m.distinct)
+			ranks.add(m, g.figures)
+		})
+		return nil
+	})
+	return ranks, err
+}
+
+// addUpPage is the second of two passes.
+func (g *grouping) addUpPage(ids []int32, ranks ranking) (groupSummary, error) {
+	// places has for each id its group's place plus one, or 0 if it is not on the page.
+	places := make([]int32, len(ranks))
+	g.groups = make([]group, len(ids))
+	for place, id := range ids {
+		places[id], g.groups[place] = int32(place+1), group{id: id, durations: make(durations, 0, ranks[id].runs)}
+	}
+	return g.groups, g.each(g.stretches, g.sections(), func() error {
+		g.eachMembers(func(m *members) {
+			places = extend(places, m.end)
+			m.keep(places)
+			g.addUp(m)
+		})
+		return nil
+	})
+}
+
+// addPageTo gives totals the page of groups that the query asks for.
+func (g *grouping) addPageTo(totals *record.Totals) error {
+	summaries, err := summarize(g.scan, g)
+	ranks, twoPasses := rankingOf(summaries), errors.Is(err, errManyValues)
+	if twoPasses {
+		ranks, err = g.rankAll()
+	}
 	if err != nil {
 		return err
 	}
-	if err := r.complete(parts, page); err != nil {
+	names := g.dictionary.snapshot()
+	ids, err := ranks.page(g.Query, names, totals)
+	if err != nil {
 		return err
 	}
-	q := r.Query.Filters()
-	totals.Groups = make([]record.Group, 0, len(page))
-	for _, ranked := range page {
-		g := ranked.group
-		totals.Groups = append(totals.Groups, record.Group{
-			Key: record.Text(ranked.key), Tally: g.result(q.With(r.dimension, ranked.key)), Durations: g.durations.result(),
-		})
+	if twoPasses && !g.countsOnly {
+		page, err := g.addUpPage(ids, ranks)
+		if err != nil {
+			return err
+		}
+		summaries = []groupSummary{page}
+	}
+	pieces := make(map[int32][]*group, len(ids))
+	for _, summary := range summaries {
+		for i := range summary {
+			pieces[summary[i].id] = append(pieces[summary[i].id], &summary[i])
+		}
+	}
+	totals.Groups = make([]record.Group, len(ids))
+	for place, id := range ids {
+		key := string(names.at(id))
+		own := g.Query.Filters().With(g.dimension, key)
+		if g.countsOnly {
+			totals.Groups[place] = record.Group{Key: record.Text(key), Tally: record.Tally{Query: own.Encode(), Runs: int64(ranks[id].runs)}}
+		} else {
+			totals.Groups[place] = joinGroup(key, pieces[id], own)
+		}
 	}
 	return nil
 }
 
-// page returns the ranks from the query's cursor on, and tells totals of the rest.
-func (r *ranking) page(totals *record.Totals) ([]rank, error) {
-	skip, err := strconv.Atoi(cmp.Or(r.Query.Cursor, "0"))
-	if err != nil || skip < 0 {
-		return nil, errBadCursor
+// joinGroup gives a group, whose runs are those that q lists.
+func joinGroup(key string, pieces []*group, q record.Query) record.Group {
+	var all tally
+	lists := make([]durations, len(pieces))
+	for i, piece := range pieces {
+		all.merge(&piece.tally)
+		lists[i] = piece.durations
 	}
-	skip = min(skip, len(r.ranks))
-	end := skip + min(cmp.Or(max(r.Query.Limit, 0), record.DefaultLimit), len(r.ranks)-skip)
-	totals.GroupCount = len(r.ranks)
-	if end < len(r.ranks) {
-		totals.Next = record.Text(strconv.Itoa(end))
-	}
-	return firstRanks(r.ranks, end)[skip:], nil
-}
-
-// firstRanks returns the first n in order, without sorting the others.
-func firstRanks(ranks []rank, n int) []rank {
-	if n == 0 {
-		return nil
-	}
-	best := slices.Clone(ranks[:n])
-	trim := func() {
-		slices.SortFunc(best, compareRanks)
-		best = best[:n]
-	}
-	trim()
-	for _, next := range ranks[n:] {
-		if compareRanks(next, best[n-1]) < 0 {
-			best = append(best, next)
-		}
-		if len(best) == 2*n {
-			trim()
-		}
-	}
-	trim()
-	return best
+	return record.Group{Key: record.Text(key), Tally: all.result(q), Durations: percentiles(lists)}
 }

@@ -62,6 +62,10 @@ func lowestFirst(a, b Position) int { return highestFirst(b, a) }
 // after a position, which may be nil. It reorders parts.
 func List(parts []Part, f Filter, after *Position, n int) ([]Position, error) {
 	l := lister{selection: newSelection(f), compare: highestFirst, after: after, n: n}
+	var amounts Sections
+	if f.Query.Sort == record.SortCost || f.Query.Sort == record.SortDuration {
+		amounts = only(figuresSection)
+	}
 	if f.Query.Sort == record.SortOldest {
 		l.compare = lowestFirst
 		slices.SortFunc(parts, func(a, b Part) int { return cmp.Compare(a.First, b.First) })
@@ -70,7 +74,7 @@ func List(parts []Part, f Filter, after *Position, n int) ([]Position, error) {
 	}
 	for i := range parts {
 		l.narrow()
-		found, err := l.read(&parts[i])
+		found, err := l.read(&parts[i], amounts)
 		if err != nil {
 			return nil, err
 		}
@@ -114,21 +118,27 @@ func (l *lister) narrow() {
 }
 
 func (l *lister) collect() {
-	b, amounts := l.block, &column{}
+	// An amount is one more than the figure, so that a run that has none comes last.
+	b, amounts, traits := l.block, column(constant(0)), column(constant(0))
 	switch l.Query.Sort {
 	case record.SortCost:
-		amounts = &b.spend[spendCost]
+		amounts, traits = b.figures()[amountCost], b.figures()[figureTraits]
 	case record.SortDuration:
-		amounts = &b.durations
+		amounts = b.figures()[figureDuration]
 	default:
 	}
-	had := len(l.best)
-	for _, row := range l.rows {
+	had, byCost := len(l.best), l.Query.Sort == record.SortCost
+	for _, row := range l.rows() {
 		amount := amounts.at(int(row))
+		if amount > 0 && byCost {
+			amount++
+		} else {
+			amount += traits.at(int(row)) >> (knownShift + amountCost) & 1
+		}
 		if had == l.n && amount < l.best[had-1].Amount {
 			continue
 		}
-		p := Position{Amount: amount, Started: record.Time(b.started.at(int(row))), Num: b.nums.at(int(row))}
+		p := Position{Amount: amount, Started: record.Time(b.started().at(int(row))), Num: b.nums().at(int(row))}
 		if (l.after == nil || l.compare(p, *l.after) > 0) && (had < l.n || l.compare(p, l.best[had-1]) < 0) {
 			l.best = append(l.best, p)
 		}

@@ -1,149 +1,114 @@
 package index
 
 import (
-	"slices"
 	"sort"
-	"strings"
+	"sync/atomic"
 
 	"github.com/runstitch/runstitch/internal/record"
 )
 
-// table is an inverted index: for each label, a posting for every row of the
-// block that has it. A posting may carry measures, such as a tool's failures in
-// that run. Labels are sorted, so those of one dimension stand together.
+// table has one dimension of a block: its distinct values in order, and a posting
+// for each value that a row has. A value's place in that order is its label.
 type table struct {
-	labels int
-	// text is all labels in a row. textEnds and postingEnds say, for each label,
-	// where its text and its postings end.
-	text        string
-	textEnds    column
-	postingEnds column
+	dimension        record.Dimension
+	values, postings int
+	// text is all values in a row, and textEnds says where each ends.
+	text     []byte
+	textEnds column
 
-	rows     column
+	// labelled are the rows that have any value.
+	labelled rowSet
+	// Postings are in the order of their rows. With onePerRow, a posting's position is
+	// its row. Otherwise starts has the first position of each row, and then the end.
+	onePerRow      bool
+	starts, labels column
+	// measures are those of each posting: of a run's calls of a tool, or its figures for a model.
 	measures []column
+
+	// ids are those of the values in a dictionary, once a query has needed them.
+	ids atomic.Pointer[tableIDs]
 }
 
-// separator cannot be part of a dimension's name.
-const separator = "\x00"
-
-func labelText(dimension record.Dimension, value string) string {
-	return string(dimension) + separator + value
-}
-
-func (t *table) label(i int) string {
-	from, to := between(&t.textEnds, i)
-	return t.text[from:to]
-}
-
-func between(ends *column, i int) (from, to int) {
-	if i > 0 {
-		from = int(ends.at(i - 1))
+func (t *table) value(label int) []byte {
+	var from int64
+	if label > 0 {
+		from = t.textEnds.at(label - 1)
 	}
-	return from, int(ends.at(i))
+	return t.text[from:t.textEnds.at(label)]
 }
 
-// search returns the number of the first label that is not before text.
-func (t *table) search(text string) int {
-	return sort.Search(t.labels, func(i int) bool { return t.label(i) >= text })
+func (t *table) find(value string) (label int, found bool) {
+	label = sort.Search(t.values, func(i int) bool { return string(t.value(i)) >= value })
+	return label, label < t.values && string(t.value(label)) == value
 }
 
-// find returns the range of labels that is just the given one, or an empty range.
-func (t *table) find(dimension record.Dimension, value string) (first, end int) {
-	text := labelText(dimension, value)
-	first = t.search(text)
-	if first < t.labels && t.label(first) == text {
-		return first, first + 1
-	}
-	return first, first
+func (t *table) hasOnePerRow(blockRows int) bool {
+	return t.postings == blockRows && t.labelled.len() == blockRows
 }
 
-// dimension returns the range of a dimension's labels.
-func (t *table) dimension(dimension record.Dimension) (first, end int) {
-	return t.search(string(dimension) + separator), t.search(string(dimension) + "\x01")
+// postings are some of a table's postings, in lists of the same length. Its methods reuse the lists.
+type postings struct {
+	positions, rows []int32
+	// ids are those of their values in a dictionary.
+	ids []int32
+
+	starts, ends []int32
 }
 
-// value returns the label without its dimension.
-func (t *table) value(i int, dimension record.Dimension) string {
-	return t.label(i)[len(dimension)+len(separator):]
-}
-
-// postings returns where the postings of a range of labels begin and end.
-func (t *table) postings(first, end int) (from, to int) {
-	if first == end {
-		return 0, 0
-	}
-	from, _ = between(&t.postingEnds, first)
-	return from, int(t.postingEnds.at(end - 1))
-}
-
-// mark adds to rows each that has one of a range of labels.
-func (t *table) mark(rows *rowSet, first, end int) {
-	from, to := t.postings(first, end)
-	for posting := from; posting < to; posting++ {
-		rows.add(int(t.rows.at(posting)))
-	}
-}
-
-// tableBuilder takes postings in the order of their rows.
-type tableBuilder struct {
-	measures int
-	labels   []record.Label
-	numbers  map[record.Label]int
-	// postings has for each the number of its label, its row and its measures.
-	postings []int64
-}
-
-func newTableBuilder(measures int) *tableBuilder {
-	return &tableBuilder{measures: measures, numbers: map[record.Label]int{}}
-}
-
-func (b *tableBuilder) number(label record.Label) int {
-	number, known := b.numbers[label]
-	if !known {
-		number = len(b.labels)
-		b.numbers[label], b.labels = number, append(b.labels, label)
-	}
-	return number
-}
-
-func (b *tableBuilder) add(label record.Label, row int, measures []int64) {
-	b.postings = append(append(b.postings, int64(b.number(label)), int64(row)), measures...)
-}
-
-// build sorts the postings by label, with a counting sort.
-func (b *tableBuilder) build() table {
-	stride := 2 + b.measures
-	next := make([]int64, len(b.labels))
-	for i := 0; i < len(b.postings); i += stride {
-		next[b.postings[i]]++
-	}
-	var (
-		text                  strings.Builder
-		textEnds, postingEnds []int64
-		postings              int64
-	)
-	for _, label := range slices.SortedFunc(slices.Values(b.labels), record.Label.Compare) {
-		text.WriteString(labelText(label.Dimension, label.Value))
-		number := b.numbers[label]
-		next[number], postings = postings, postings+next[number]
-		textEnds, postingEnds = append(textEnds, int64(text.Len())), append(postingEnds, postings)
-	}
-	places := make([]int64, postings)
-	for i := range places {
-		number := b.postings[i*stride]
-		places[i] = next[number]
-		next[number]++
-	}
-	values := make([]int64, postings)
-	columnAt := func(offset int) column {
-		for i, place := range places {
-			values[place] = b.postings[i*stride+offset]
+// having returns the rows that have one of some values.
+func (p *postings) having(t *table, values ...string) (rows rowSet) {
+	for _, value := range values {
+		label, found := t.find(value)
+		if !found {
+			continue
 		}
-		return newColumn(values)
+		if t.values == 1 {
+			return t.labelled
+		}
+		p.positions = t.labels.find(int64(label), t.postings, p.positions[:0])
+		row := 0
+		for _, position := range p.positions {
+			if t.onePerRow {
+				row = int(position)
+			}
+			for !t.onePerRow && t.starts.at(row+1) <= int64(position) {
+				row++
+			}
+			rows.add(row)
+		}
 	}
-	t := table{labels: len(b.labels), text: text.String(), textEnds: newColumn(textEnds), postingEnds: newColumn(postingEnds), rows: columnAt(1)}
-	for measure := range b.measures {
-		t.measures = append(t.measures, columnAt(2+measure))
+	return rows
+}
+
+// take makes p the postings of some rows. ids has what to put in p.ids for each label.
+func (p *postings) take(t *table, rows, ids []int32) {
+	if t.onePerRow {
+		p.positions, p.rows = append(p.positions[:0], rows...), append(p.rows[:0], rows...)
+	} else {
+		p.expand(t, rows)
 	}
-	return t
+	p.ids = t.labels.lookUp(p.positions, ids, p.ids)
+}
+
+func (p *postings) expand(t *table, rows []int32) {
+	p.starts, p.ends = t.starts.gather(rows, p.starts), resize(p.ends, len(rows))
+	for i, row := range rows {
+		p.ends[i] = row + 1
+	}
+	p.ends = t.starts.gather(p.ends, p.ends)
+	// It writes four postings at a time and counts only the real ones, since a loop whose
+	// length differs from row to row would cost more.
+	const step = 4
+	positions, rowOf, n := resize(p.positions, t.postings+step), resize(p.rows, t.postings+step), int32(0)
+	for i, row := range rows {
+		for at, end := p.starts[i], p.ends[i]; ; at += step {
+			*(*[step]int32)(positions[n:]), *(*[step]int32)(rowOf[n:]) = [step]int32{at, at + 1, at + 2, at + 3}, [step]int32{row, row, row, row}
+			if end-at <= step {
+				n += end - at
+				break
+			}
+			n += step
+		}
+	}
+	p.positions, p.rows = positions[:n], rowOf[:n]
 }

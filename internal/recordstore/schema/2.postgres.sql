@@ -16,7 +16,7 @@ ALTER TABLE runstitch_changes REPLICA IDENTITY FULL;
 CREATE TABLE runstitch_segments (
   segment BIGINT PRIMARY KEY, stamp BIGINT NOT NULL, packed BOOLEAN NOT NULL,
   first_started BIGINT NOT NULL, last_started BIGINT NOT NULL);
-CREATE TABLE runstitch_blocks (segment BIGINT PRIMARY KEY, block BYTEA NOT NULL);
+CREATE TABLE runstitch_blocks (segment BIGINT NOT NULL, section BIGINT NOT NULL, block BYTEA NOT NULL, PRIMARY KEY (segment, section));
 -- A block is dense already, and compressing it would only cost time.
 ALTER TABLE runstitch_blocks ALTER COLUMN block SET STORAGE EXTERNAL;
 

@@ -14,7 +14,7 @@ CREATE TABLE runstitch_changes (run INTEGER NOT NULL, stamp INTEGER NOT NULL);
 CREATE TABLE runstitch_segments (
   segment INTEGER PRIMARY KEY, stamp INTEGER NOT NULL, packed BOOLEAN NOT NULL,
   first_started INTEGER NOT NULL, last_started INTEGER NOT NULL);
-CREATE TABLE runstitch_blocks (segment INTEGER PRIMARY KEY, block BLOB NOT NULL);
+CREATE TABLE runstitch_blocks (segment INTEGER NOT NULL, section INTEGER NOT NULL, block BLOB NOT NULL, PRIMARY KEY (segment, section));
 
 -- Requests to stop or forget a run, on their way to the process that holds it.
 CREATE TABLE runstitch_commands (

@@ -66,12 +66,11 @@ func (s site) compare(r *http.Request, values url.Values) (page, error) {
 }
 
 func (s site) fillComparison(ctx context.Context, body *comparePage) error {
-	newest, err := s.newestRuns(ctx, body.Filter.Query.Filters())
+	groupings, err := s.offerGroupings(ctx, body.Filter, body.By)
 	if err != nil {
 		return err
 	}
-	body.Filter.suggestFrom(newest)
-	body.offerChoices(groupingsFor(newest, body.By))
+	body.offerChoices(groupings)
 	if body.By == "" {
 		body.choosePeriods(s.now())
 	} else if err := s.chooseValues(ctx, body); err != nil {
@@ -147,11 +146,10 @@ func (s site) chooseValues(ctx context.Context, p *comparePage) error {
 	chosen := []string{event.Name(values.Get("a")), event.Name(values.Get("b"))}
 	var common []string
 	if slices.Contains(chosen, "") {
-		totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: q, GroupBy: p.By})
+		totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: q, GroupBy: p.By, Detail: record.CountsOnly})
 		if err != nil {
 			return err
 		}
-		slices.SortStableFunc(totals.Groups, func(a, b record.Group) int { return cmp.Compare(b.Runs, a.Runs) })
 		for _, group := range totals.Groups {
 			if group.Key != "" {
 				common = append(common, string(group.Key))

@@ -116,7 +116,7 @@ func (s site) limits(r *http.Request, values url.Values) (page, error) {
 func (s site) addLimitedRuns(ctx context.Context, body *limitsPage) error {
 	recent := record.Query{Tenant: event.Name(body.Tenant), From: s.now().Add(-limitsPeriod)}
 	for _, kind := range runRemedies {
-		totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: recent.With(kind.label.Dimension, kind.label.Value), GroupBy: record.ByRoute})
+		totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: recent.With(kind.label.Dimension, kind.label.Value), GroupBy: record.ByRoute, Detail: record.CountsOnly})
 		if err != nil {
 			return err
 		}
@@ -125,14 +125,13 @@ func (s site) addLimitedRuns(ctx context.Context, body *limitsPage) error {
 		}
 	}
 	recent.States = []event.State{event.StateBudgetExhausted}
-	totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: recent, GroupBy: record.ByReason})
+	totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: recent, GroupBy: record.ByReason, Detail: record.CountsOnly})
 	if err != nil {
 		return err
 	}
 	for _, group := range totals.Groups {
 		body.Stopped = append(body.Stopped, stopReason{Reason: string(group.Key), Runs: runSet{Tally: group.Tally}.All(), Width: percent(ratio(group.Runs, totals.Runs))})
 	}
-	slices.SortStableFunc(body.Stopped, func(a, b stopReason) int { return cmp.Compare(b.Runs.N, a.Runs.N) })
 	return nil
 }
 

@@ -115,7 +115,7 @@ func (s site) anyRun(ctx context.Context, q record.Query) (bool, error) {
 func (s site) countStates(ctx context.Context, q record.Query, body *listPage) error {
 	chosen := q.States
 	q.States = nil
-	totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: q.Filters()})
+	totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: q.Filters(), Detail: record.CountsOnly})
 	if err != nil {
 		return err
 	}

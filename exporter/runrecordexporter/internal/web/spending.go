@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/runstitch/runstitch/internal/record"
@@ -16,9 +17,9 @@ import (
 const (
 	groupsPerPage = 20
 	costliestRuns = 5
-	// sampledRuns is how many of the newest runs are read to learn the names of tags.
-	sampledRuns = 100
-	offeredTags = 6
+	// sampledRuns is how many of the newest runs are read to suggest values in the filter.
+	sampledRuns = 50
+	offeredTags = 12
 )
 
 type spendingPage struct {
@@ -70,7 +71,7 @@ func (s site) fillSpending(ctx context.Context, body *spendingPage) error {
 	q := f.Query.Filters()
 	paged := q
 	paged.Limit, paged.Cursor = cmp.Or(f.Query.Limit, groupsPerPage), f.Query.Cursor
-	totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: paged, GroupBy: body.GroupBy})
+	totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: paged, GroupBy: body.GroupBy, Detail: record.WithoutTools})
 	if err != nil || totals.Runs == 0 {
 		return err
 	}
@@ -78,12 +79,11 @@ func (s site) fillSpending(ctx context.Context, body *spendingPage) error {
 	body.drawChart(totals.Buckets)
 	body.listGroups(totals)
 
-	newest, err := s.newestRuns(ctx, q)
+	groupings, err := s.offerGroupings(ctx, f, body.GroupBy)
 	if err != nil {
 		return err
 	}
-	f.suggestFrom(newest)
-	for _, dimension := range groupingsFor(newest, body.GroupBy) {
+	for _, dimension := range groupings {
 		body.Groupings = append(body.Groupings, link{
 			Label: capitalize(dimensionName(dimension)), Href: f.Link("group_by", string(dimension)) + "#groups", Current: dimension == body.GroupBy,
 		})
@@ -147,25 +147,29 @@ func parseGrouping(name string) (record.Dimension, error) {
 	return q.GroupBy, err
 }
 
-func (s site) newestRuns(ctx context.Context, q record.Query) ([]*record.Row, error) {
+// offerGroupings gives the usual dimensions, the tags that the filter's runs use most,
+// and the current one. It also has the filter suggest the names of the newest runs.
+func (s site) offerGroupings(ctx context.Context, f *filter, current record.Dimension) ([]record.Dimension, error) {
+	q := f.Query.Filters()
 	q.Limit = sampledRuns
-	found, err := s.reader.List(ctx, q)
+	newest, err := s.reader.List(ctx, q)
 	if err != nil {
 		return nil, err
 	}
-	return found.Runs, nil
-}
-
-// groupingsFor offers the usual dimensions, the tags that some runs use most, and the current one.
-func groupingsFor(runs []*record.Row, current record.Dimension) []record.Dimension {
+	f.suggestFrom(newest.Runs)
 	dimensions := []record.Dimension{record.ByAgent, record.ByModel, record.ByUser, record.ByRoute}
-	if slices.ContainsFunc(runs, func(run *record.Row) bool { return run.Tenant != runs[0].Tenant }) {
+	if slices.ContainsFunc(newest.Runs, func(run *record.Row) bool { return run.Tenant != newest.Runs[0].Tenant }) {
 		dimensions = append(dimensions, record.ByTenant)
 	}
-	uses := map[record.Dimension]int{}
-	for _, run := range runs {
-		for name := range run.Tags.All() {
-			uses[record.ByTag(name)]++
+	q.Limit = record.MaxLimit
+	tagged, err := s.reader.Totals(ctx, record.TotalsQuery{Query: q, GroupBy: record.ByTagNames, Detail: record.CountsOnly})
+	if err != nil {
+		return nil, err
+	}
+	uses := map[record.Dimension]int64{}
+	for _, group := range tagged.Groups {
+		for name := range strings.FieldsFuncSeq(string(group.Key), func(r rune) bool { return r == ',' }) {
+			uses[record.ByTag(name)] += group.Runs
 		}
 	}
 	tags := slices.SortedFunc(maps.Keys(uses), func(a, b record.Dimension) int { return cmp.Or(cmp.Compare(uses[b], uses[a]), cmp.Compare(a, b)) })
@@ -173,7 +177,7 @@ func groupingsFor(runs []*record.Row, current record.Dimension) []record.Dimensi
 	if current != "" && !slices.Contains(dimensions, current) {
 		dimensions = append(dimensions, current)
 	}
-	return dimensions
+	return dimensions, nil
 }
 
 func (s site) costliest(ctx context.Context, q record.Query) ([]*record.Row, error) {
@@ -188,7 +192,7 @@ func (s site) costliest(ctx context.Context, q record.Query) ([]*record.Row, err
 func (s site) unpricedModels(ctx context.Context, q record.Query) (rows []spendingRow, err error) {
 	q = q.With(record.FlagPriced, "")
 	q.Limit = record.MaxLimit
-	totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: q, GroupBy: record.ByModel})
+	totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: q, GroupBy: record.ByModel, Detail: record.WithoutTools})
 	if err != nil {
 		return nil, err
 	}
