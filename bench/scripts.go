@@ -152,7 +152,7 @@ var dialects = []dialect{aisdk, {
 }, {
 	name:  "claude-code",
 	open:  []string{claudeLine("system", `"subtype":"init","model":"m"`)},
-	delta: claudeLine("assistant", `"message":{"id":"m","content":[{"type":"text","text":"TEXT"}]}`),
+	delta: claudeLine("stream_event", `"event":{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"TEXT"}}`),
 	call: []string{
 		claudeLine("assistant", `"message":{"id":"ID","content":[{"type":"tool_use","id":"ID","name":"search","input":{"query":"TEXT"}}]}`),
 		claudeLine("user", `"message":{"content":[{"type":"tool_result","tool_use_id":"ID","content":"TEXT"}]}`),

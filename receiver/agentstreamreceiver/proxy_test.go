@@ -75,6 +75,26 @@ func TestHeadersAndEveryByteArriveAtOnce(t *testing.T) {
 	assert.Equal(t, g.ending(t, 1).RunID, response.header.Get(source.HeaderRunID))
 }
 
+func TestAStreamThatComesWholeGetsNoLengthAndKeepsItsTrailer(t *testing.T) {
+	g := startRig(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		w.Header().Set("Trailer", "Checksum")
+		_, _ = io.WriteString(w, oneCall)
+		w.Header().Set("Checksum", "7")
+	}, rigOptions{})
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, g.proxyURL+"/api/chat", strings.NewReader(chatRequest))
+	require.NoError(t, err)
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	assert.Equal(t, oneCall, string(body))
+	assert.EqualValues(t, -1, response.ContentLength)
+	assert.Equal(t, "7", response.Trailer.Get("Checksum"))
+	assert.Equal(t, oneCallStory, story(g.turns(t, 1)))
+}
+
 type flushWriter interface {
 	io.WriteCloser
 	Flush() error

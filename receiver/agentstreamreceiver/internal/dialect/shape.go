@@ -28,7 +28,7 @@ type Shape struct {
 // can serve as one. The string at the gjson path wanted may differ, and so may
 // those at the paths of noise, if the frame has them.
 func (s *Shape) Learn(data []byte, wanted string, noise ...string) bool {
-	s.pieces = s.pieces[:0]
+	s.Forget()
 	if len(data) > maxShapeBytes {
 		return false
 	}
@@ -53,6 +53,9 @@ func (s *Shape) Learn(data []byte, wanted string, noise ...string) bool {
 	s.pieces = append(s.pieces, template[from:])
 	return true
 }
+
+// Forget makes the Shape match nothing.
+func (s *Shape) Forget() { s.pieces = s.pieces[:0] }
 
 // Match returns the wanted string, with its quotes, of a frame that has the
 // shape, and otherwise nil.

@@ -3,6 +3,7 @@ package claudecode
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -92,4 +93,25 @@ func TestAResultAloneShowsNoCalls(t *testing.T) {
 	r := dialecttest.Read(t, []*dialect.Dialect{New()}, dialecttest.Settings(), dialecttest.Lines(result(`,"result":"Hi","modelUsage":{"m":{"inputTokens":5,"cacheReadInputTokens":4}}`)))
 	assert.True(t, r.Events[len(r.Events)-1].CallsHidden)
 	assert.Equal(t, []string{"anthropic m total in=9 cached=4"}, r.Models())
+}
+
+func TestDeltasOfOneShapeCountForTheirOwnModelCall(t *testing.T) {
+	streamed := func(parent, event string) string {
+		return line("stream_event", `"parent_tool_use_id":`+parent+`,"event":`+event)
+	}
+	start := func(parent, model string) string {
+		return streamed(parent, `{"type":"message_start","message":{"id":"`+model+`","model":"`+model+`"}}`)
+	}
+	delta := func(parent, text string) string {
+		return streamed(parent, `{"type":"content_block_delta","index":0,"delta":{"type":"text_delta","text":"`+text+`"}}`)
+	}
+	exchange := dialecttest.Lines(call, start(`"c"`, "sub"), start("null", "main"),
+		delta(`"c"`, "a"), delta(`"c"`, "b"), delta("null", "c"), delta("null", "d"), delta("null", "e"), success)
+	exchange.Pace = time.Second
+	r := dialecttest.Read(t, []*dialect.Dialect{New()}, dialecttest.Settings(), exchange)
+	lastOutput := map[string]time.Time{}
+	for _, step := range r.ModelSteps() {
+		lastOutput[step.Model] = step.Time
+	}
+	assert.Equal(t, 3*time.Second, lastOutput["main"].Sub(lastOutput["sub"]).Round(time.Second))
 }

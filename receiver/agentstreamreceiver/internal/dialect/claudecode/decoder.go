@@ -32,6 +32,10 @@ type decoder struct {
 	showsWork bool
 	// spent sums up the results so far.
 	spent map[string]event.Usage
+
+	// delta has the shape of the line before, if that was a piece of deltaFrom's response.
+	delta     dialect.Shape
+	deltaFrom *agent
 }
 
 // agent is the main agent or a sub-agent.
@@ -50,22 +54,28 @@ var notices = map[string]bool{
 }
 
 func (d *decoder) Decode(f *frame.Frame) error {
+	if d.delta.Match(f.Data) != nil {
+		d.t.ModelOutput(d.deltaFrom.model)
+		return nil
+	}
+	d.delta.Forget()
 	line, err := dialect.ParseObject(f.Data)
 	if err != nil {
 		return err
 	}
-	session := line.Get("session_id").Str
+	kind, session, timestamp := envelopeOf(line)
 	if session != "" && d.session != "" && session != d.session {
 		return dialect.ErrNextRun
 	}
-	if at, err := time.Parse(time.RFC3339, cmp.Or(line.Get("timestamp").Str, line.Get("written_at").Str)); err == nil {
-		d.t.AtReported(at)
+	if timestamp != "" {
+		if at, err := time.Parse(time.RFC3339, timestamp); err == nil {
+			d.t.AtReported(at)
+		}
 	}
 	if d.session == "" {
 		d.session = strings.Clone(session)
 		d.t.Describe(event.Labels{Agent: "claude-code", ConversationID: d.session})
 	}
-	kind := line.Get("type").Str
 	d.showsWork = d.showsWork || kind != "result"
 	switch kind {
 	case "system":
@@ -73,7 +83,11 @@ func (d *decoder) Decode(f *frame.Frame) error {
 	case "assistant":
 		d.assistant(d.agentOf(line), line)
 	case "stream_event":
-		d.streamEvent(d.agentOf(line), line.Get("event"))
+		from, e := d.agentOf(line), line.Get("event")
+		d.streamEvent(from, e)
+		if timestamp == "" { // Otherwise no two lines have the same shape.
+			d.learnDelta(from, e, f.Data)
+		}
 	case "user":
 		d.toolResults(line)
 	case "result":
@@ -86,6 +100,24 @@ func (d *decoder) Decode(f *frame.Frame) error {
 		}
 	}
 	return nil
+}
+
+// envelopeOf returns what any line may have, in one pass over it.
+func envelopeOf(line gjson.Result) (kind, session, timestamp string) {
+	line.ForEach(func(name, value gjson.Result) bool {
+		switch name.Str {
+		case "type":
+			kind = value.Str
+		case "session_id":
+			session = value.Str
+		case "timestamp":
+			timestamp = cmp.Or(value.Str, timestamp)
+		case "written_at":
+			timestamp = cmp.Or(timestamp, value.Str)
+		}
+		return true
+	})
+	return kind, session, timestamp
 }
 
 // system takes the few subtypes that tell of the run. There are dozens more.

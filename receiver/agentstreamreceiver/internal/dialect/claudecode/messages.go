@@ -59,6 +59,19 @@ func (d *decoder) modelMessage(from *agent, message gjson.Result) {
 	dialect.SetFinishReason(from.model, dialect.Kept(stopReason))
 }
 
+// deltaPaths says where a line has its piece of a block, by the type of the delta.
+var deltaPaths = map[string]string{
+	"text_delta": "event.delta.text", "thinking_delta": "event.delta.thinking", "input_json_delta": "event.delta.partial_json",
+}
+
+// learnDelta lets the lines that go on with the same block pass unparsed.
+func (d *decoder) learnDelta(from *agent, e gjson.Result, line []byte) {
+	if piece := deltaPaths[e.Get("delta.type").Str]; piece != "" && e.Get("type").Str == "content_block_delta" {
+		d.deltaFrom = from
+		d.delta.Learn(line, piece, "uuid")
+	}
+}
+
 // streamEvent takes an event of the model API, which is there with
 // --include-partial-messages. The assistant lines repeat its content.
 func (d *decoder) streamEvent(from *agent, e gjson.Result) {
