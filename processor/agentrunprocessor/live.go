@@ -20,7 +20,7 @@ var (
 func (p *runProcessor) MayStop() bool { return p.mayStop.Load() }
 
 // AbandonAfter implements control.Processor.
-func (p *runProcessor) AbandonAfter() time.Duration { return p.config.AbandonAfter }
+func (p *runProcessor) AbandonAfter() time.Duration { return time.Duration(p.abandonAfter.Load()) }
 
 // liveInput is what ApplyLive reuses from call to call. The streamed engine's lock guards it.
 type liveInput struct {

@@ -40,9 +40,10 @@ type runProcessor struct {
 	logger    *zap.Logger
 	telemetry *metadata.TelemetryBuilder
 	mayStop   atomic.Bool
-	// quotas is nil if there are none.
-	quotas *quota.Book
-	scans  sync.Pool
+	// abandonAfter is a time.Duration, which a reload may change.
+	abandonAfter atomic.Int64
+	quotas       *quota.Book
+	scans        sync.Pool
 
 	streamed  runner[*streamed.Engine]
 	liveInput liveInput
@@ -85,6 +86,7 @@ func newProcessor(settings processor.Settings, config *Config, next consumer.Tra
 	}
 	policy.Quotas = p.quotas
 	p.noteWhetherLimitsStop(&policy.Budgets)
+	p.abandonAfter.Store(int64(config.AbandonAfter))
 	p.scans.New = func() any { return &batchScan{reader: vocabularies.NewReader()} }
 	p.outbox = outbox.New(outbox.Settings{
 		Next: next, MaxBytes: int64(config.Limits.OutboxMiB) * mib, Logger: logger, Take: p.collect, Report: p.report, Strip: vocabularies.Strip,
@@ -132,10 +134,7 @@ func (p *runProcessor) Start(ctx context.Context, host component.Host) error {
 		return err
 	}
 	p.outbox.Start()
-	p.unlist = append(p.unlist, control.AddHolder(p))
-	if p.quotas != nil {
-		p.unlist = append(p.unlist, quota.Register(p.quotas))
-	}
+	p.unlist = append(p.unlist, control.AddHolder(p), quota.Register(p.quotas))
 	return p.observe(ctx)
 }
 

@@ -20,7 +20,7 @@ func (p *runProcessor) CanReload(cfg component.Config) bool {
 // fixedKeys returns the keys that Reload does not apply.
 func fixedKeys(c *Config) Config {
 	return Config{
-		Storage: c.Storage, Tenant: c.Tenant, AbandonAfter: c.AbandonAfter, Vocabularies: c.Vocabularies,
+		Storage: c.Storage, Tenant: c.Tenant, Vocabularies: c.Vocabularies,
 		Limits: LimitsConfig{OutboxMiB: c.Limits.OutboxMiB},
 	}
 }
@@ -44,5 +44,6 @@ func (p *runProcessor) Reload(_ context.Context, cfg component.Config) error {
 		})
 	})
 	p.noteWhetherLimitsStop(&policy.Budgets)
+	p.abandonAfter.Store(int64(config.AbandonAfter))
 	return errors.Join(foreignErr, streamedErr)
 }

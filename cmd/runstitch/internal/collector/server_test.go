@@ -280,7 +280,7 @@ func TestANewQuotaLeavesNoGapInARunInFlight(t *testing.T) {
 	monthly, err := quota.ParseFlag("per=all, every=month, runs=1")
 	require.NoError(t, err)
 	s.options.Quotas = append(s.options.Quotas, monthly)
-	assert.Equal(t, "runstitch: the config was reloaded\n", s.reload("  agent_run:\n", "  agent_run:\n    idle_timeout: 5m\n"))
+	assert.Equal(t, "runstitch: the config was reloaded\n", s.reload("  agent_run:\n", "  agent_run:\n    idle_timeout: 5m\n    abandon_after: 200h\n"))
 	assert.JSONEq(t, `["completed",2,[]]`, finish().Get("[state,usage.tool_calls,gaps]").Raw)
 	quotas, err := get("http://" + s.options.UI + "/api/v1/quotas")
 	require.NoError(t, err)
