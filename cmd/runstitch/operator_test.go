@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/record"
 )
 
 // pushServer is a serve that takes runs as unified events.
@@ -80,6 +81,31 @@ func TestTotalsAsATableAndForASpreadsheet(t *testing.T) {
 	assert.Contains(t, succeed(t, "totals", "--data", s.data, "--json", "--user", "=1+1", "--tag", "v=1"), `"runs":2,`)
 	assert.Contains(t, runstitch(t, "totals", "--data", s.data, "--group-by", "user", "-n", "1").stderr, "the first 1 of 3 groups")
 	assert.Equal(t, "run3", records(t, succeed(t, "runs", "--data", s.data, "--json", "--priced=false"))[0].ID)
+}
+
+func TestTotalsFromAServerAreThoseOfItsStore(t *testing.T) {
+	s := startPushServer(t, "--price", "model=own, input=0.123456, output=2")
+	var body strings.Builder
+	const users = record.MaxLimit + 2
+	for i := range users {
+		for seq, members := range []string{fmt.Sprintf(`"type":"run.started","user":"u%d"`, i), fmt.Sprintf(`"type":"usage","model":"own","input_tokens":%d`, i), `"type":"run.finished"`} {
+			fmt.Fprintf(&body, `{"run_id":"r%d","seq":%d,%s}`+"\n", i, seq+1, members)
+		}
+	}
+	response, err := http.Post(s.url, "application/x-ndjson", strings.NewReader(body.String()))
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+	require.Eventually(t, func() bool {
+		return strings.Contains(runstitch(t, "totals", "--data", s.data, "--json").stdout, fmt.Sprintf(`{"completed":%d}`, users))
+	}, patience, 20*time.Millisecond)
+
+	pages := regexp.MustCompile(`Page +(\S+)`).FindStringSubmatch(s.printed.String())[1]
+	for _, flags := range []string{"--json", "--json --group-by user", "--csv --group-by user --priced", "--group-by user -n 3", "--user nobody"} {
+		args := append([]string{"totals"}, strings.Fields(flags)...)
+		assert.Equal(t, runstitch(t, append(args, "--data", s.data)...), runstitch(t, append(args, "--server", pages)...), flags)
+	}
+	assert.Contains(t, fail(t, "totals", "--server", "4381"), "must be the URL of the pages")
+	assert.Contains(t, fail(t, "totals", "--server", pages+"elsewhere"), "it answered 404")
 }
 
 func TestStopEndsARunOfAnotherCommand(t *testing.T) {

@@ -17,6 +17,7 @@ func newTotalsCommand() *cobra.Command {
 		store         storeFlags
 		asJSON, asCSV bool
 		limit         int
+		server        string
 		flags         = newQueryFlags(record.ParseTotalsQuery)
 	)
 	cmd := &cobra.Command{
@@ -41,12 +42,12 @@ group of them, the costliest first. It works whether or not serve is running.`,
 			if limit == 0 || (asJSON || asCSV) && !cmd.Flags().Changed("limit") {
 				query.Limit = math.MaxInt32
 			}
-			reader, err := store.open(cmd)
-			if err != nil {
-				return err
+			var totals *record.Totals
+			if cmd.Flags().Changed("server") {
+				totals, err = totalsFromServer(cmd.Context(), server, query)
+			} else {
+				totals, err = totalsFromStore(cmd, &store, query)
 			}
-			defer reader.Close()
-			totals, err := reader.Totals(cmd.Context(), query)
 			if err != nil {
 				return err
 			}
@@ -74,5 +75,16 @@ group of them, the costliest first. It works whether or not serve is running.`,
 	cmd.Flags().IntVarP(&limit, "limit", "n", record.DefaultLimit, "show at most `N` groups in the table; 0 shows all")
 	flags.addFilters(cmd)
 	store.addTo(cmd)
+	cmd.Flags().StringVar(&server, "server", "", "ask the serve whose pages are at this `URL`, which is quicker with very many runs")
+	cmd.MarkFlagsMutuallyExclusive("server", "data", "postgres")
 	return cmd
+}
+
+func totalsFromStore(cmd *cobra.Command, store *storeFlags, query record.TotalsQuery) (*record.Totals, error) {
+	reader, err := store.open(cmd)
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	return reader.Totals(cmd.Context(), query)
 }
