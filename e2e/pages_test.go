@@ -65,15 +65,38 @@ service:
 
 func TestPagesShowAPushedRunThatWaitsAfterARestart(t *testing.T) {
 	t.Parallel()
-	server := harness.Serve(t, "http://"+harness.FreeAddr(t))
-	harness.Post(t, server.Push+"/v1/streams", `{"type":"run.started","seq":1}
+	for _, how := range []string{"stop", "kill"} {
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			server := harness.Serve(t, "http://"+harness.FreeAddr(t))
+			push := func(id, events string) { harness.Post(t, server.Push+"/v1/streams", events, "Runstitch-Run-Id", id) }
+			push("continued", `{"type":"run.started","seq":1}
+{"type":"run.waiting","seq":2}`)
+			push("continued", `{"type":"run.started","seq":3,"turn":2}
+{"type":"task.started","seq":4,"turn":2,"task_id":"t","task_name":"research"}
+{"type":"tool.started","seq":5,"turn":2,"call_id":"c","task_id":"t","tool_name":"look"}`)
+			push("begun", `{"type":"run.started","seq":1,"agent":"ops"}`)
+			push("waits", `{"type":"run.started","seq":1}
 {"type":"tool.requested","seq":2,"call_id":"c","tool_name":"pay"}
-{"type":"approval.requested","seq":3,"call_id":"c","tool_name":"pay","approval_id":"a"}`, "Runstitch-Run-Id", "waits")
-	server.Stop()
-	server.Restart()
-	harness.Eventually(t, func(c *assert.CollectT) {
-		assert.Contains(c, getPage(c, server.Records.URL+"/runs/waits"), "approval for pay")
-	})
+{"type":"approval.requested","seq":3,"call_id":"c","tool_name":"pay","approval_id":"a"}`)
+			map[string]func(){"stop": server.Stop, "kill": server.Kill}[how]()
+			server.Restart()
+
+			harness.Eventually(t, func(c *assert.CollectT) {
+				assert.Contains(c, getPage(c, server.Records.URL+"/runs/waits"), "approval for pay")
+				assert.Contains(c, getPage(c, server.Records.URL+"/runs/continued"), "research")
+				for id, filter := range map[string]string{"waits": "pending_approval=true", "begun": "agent=ops", "continued": "tool=look"} {
+					assert.Contains(c, getPage(c, server.Records.URL+"/?state=running&"+filter), "runs/"+id)
+				}
+			})
+			push("waits", `{"type":"progress","seq":4}`)
+			push("begun", `{"type":"run.finished","seq":2}`)
+			harness.Eventually(t, func(c *assert.CollectT) {
+				assert.Contains(c, getPage(c, server.Records.URL+"/?state=completed&quiet=all"), "runs/begun")
+				assert.Contains(c, getPage(c, server.Records.URL+"/?pending_approval=true"), "runs/waits")
+			})
+		})
+	}
 }
 
 func TestPagesNameTheRouteOnWhichALimitCouldNotAct(t *testing.T) {

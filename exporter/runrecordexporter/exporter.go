@@ -14,6 +14,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 
+	"github.com/runstitch/runstitch/internal/control"
 	"github.com/runstitch/runstitch/internal/quota"
 	"github.com/runstitch/runstitch/internal/quota/fleet"
 	"github.com/runstitch/runstitch/internal/record"
@@ -129,6 +130,7 @@ func (e *recordExporter) Shutdown(ctx context.Context) error {
 }
 
 func (e *recordExporter) writeTraces(ctx context.Context, traces ptrace.Traces) error {
+	e.view.Resume(control.OpenTurns(ctx))
 	written, err := e.store.Write(ctx, record.Spans(traces, e.config.Content))
 	if err != nil {
 		err = fmt.Errorf("storing records in %s: %w", e.location, err)

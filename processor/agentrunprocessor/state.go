@@ -45,6 +45,7 @@ func (p *runProcessor) startEngines(ctx context.Context) error {
 	p.streamed.start(p.store)
 	p.foreign.start(p.store)
 	p.store.Touch()
+	p.announceOpenTurns(ctx)
 	return nil
 }
 
