@@ -51,11 +51,18 @@ var runFields = []field[ev]{
 	text("runstitch.run.route_trigger", func(e *ev) *event.Trigger { return &e.RouteTrigger }),
 }
 
+const (
+	keyWorker         = "runstitch.worker.id"
+	keyArgumentsBytes = "runstitch.call.arguments_bytes"
+	keyResultBytes    = "runstitch.call.result_bytes"
+	keyRequestedAt    = "runstitch.call.requested_at"
+)
+
 var workFields = []field[ev]{
 	text(KeyTaskID, func(e *ev) *string { return &e.TaskID }),
 	text("runstitch.task.name", func(e *ev) *string { return &e.TaskName }),
 	text("runstitch.task.parent_id", func(e *ev) *string { return &e.ParentTaskID }),
-	text("runstitch.worker.id", func(e *ev) *string { return &e.WorkerID }),
+	text(keyWorker, func(e *ev) *string { return &e.WorkerID }),
 
 	text(KeyCallID, func(e *ev) *string { return &e.CallID }),
 	// Backends take any span with gen_ai.tool.name for a tool call.
@@ -65,10 +72,10 @@ var workFields = []field[ev]{
 	flag("runstitch.call.bookkeeping", func(e *ev) *bool { return &e.Bookkeeping }),
 	text("runstitch.call.arguments_hash", func(e *ev) *string { return &e.ArgumentsHash }),
 	only(func(e *ev) bool { return e.CheckID == "" }, text(KeyCallOutcome, func(e *ev) *event.Outcome { return &e.Outcome })),
-	optional("runstitch.call.arguments_bytes", func(e *ev) *event.Count { return &e.ArgumentsBytes }),
-	optional("runstitch.call.result_bytes", func(e *ev) *event.Count { return &e.ResultBytes }),
+	optional(keyArgumentsBytes, func(e *ev) *event.Count { return &e.ArgumentsBytes }),
+	optional(keyResultBytes, func(e *ev) *event.Count { return &e.ResultBytes }),
 	flag("runstitch.call.start_seen", func(e *ev) *bool { return &e.StartSeen }),
-	instant("runstitch.call.requested_at", func(e *ev) *time.Time { return &e.RequestedAt }),
+	instant(keyRequestedAt, func(e *ev) *time.Time { return &e.RequestedAt }),
 }
 
 var decisionFields = []field[ev]{

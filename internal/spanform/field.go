@@ -2,6 +2,7 @@ package spanform
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
@@ -28,6 +29,11 @@ func newTable[T any](fields ...field[T]) table[T] {
 		t.byKey[f.key] = f.read
 	}
 	return t
+}
+
+// with returns the table of only some of the fields.
+func (t table[T]) with(keys ...string) table[T] {
+	return newTable(slices.DeleteFunc(slices.Clone(t.fields), func(f field[T]) bool { return !slices.Contains(keys, f.key) })...)
 }
 
 func (t table[T]) put(attrs pcommon.Map, from *T) {

@@ -29,7 +29,13 @@ type Step struct {
 	scratch   step
 }
 
-var stepTable = newTable(slices.Concat(idFields, workFields, endingFields)...)
+var (
+	stepTable = newTable(slices.Concat(idFields, workFields, endingFields)...)
+	// These have the fields of stepTable that a call and a model call can have.
+	modelCallTable = stepTable.with(KeyEventType, KeyRunID, KeyTenant, KeyTaskID, keyWorker, KeyErrorType)
+	callTable      = stepTable.with(KeyEventType, KeyRunID, KeyTenant, KeyTaskID, keyWorker, KeyErrorType,
+		KeyCallID, KeyToolName, KeyCallOutcome, keyArgumentsBytes, keyResultBytes, keyRequestedAt)
+)
 
 // AddTo is like AddEnding.
 func (s *Step) AddTo(attrs pcommon.Map) {
@@ -38,7 +44,14 @@ func (s *Step) AddTo(attrs pcommon.Map) {
 		s.Model = ""
 	}
 	clearWritten(attrs, &s.Event)
-	stepTable.put(attrs, &s.Event)
+	switch {
+	case s.ModelStep != nil:
+		modelCallTable.put(attrs, &s.Event)
+	case s.Type == event.TypeToolFinished:
+		callTable.put(attrs, &s.Event)
+	default:
+		stepTable.put(attrs, &s.Event)
+	}
 }
 
 // clearWritten clears the fields whose standard attributes a span has already.

@@ -1,7 +1,8 @@
 package statestore
 
 import (
-	"fmt"
+	"encoding/binary"
+	"encoding/hex"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,7 +12,12 @@ import (
 type Prefix string
 
 // Key names the value with a number.
-func (p Prefix) Key(number uint64) string { return fmt.Sprintf("%s%016x", p, number) }
+func (p Prefix) Key(number uint64) string { return string(p.AppendKey(make([]byte, 0, 64), number)) }
+
+// AppendKey appends what Key returns. Keys sort as their numbers do.
+func (p Prefix) AppendKey(to []byte, number uint64) []byte {
+	return hex.AppendEncode(append(to, p...), binary.BigEndian.AppendUint64(make([]byte, 0, 8), number))
+}
 
 // Series gathers the values under one Prefix while state is loaded.
 type Series map[uint64][]byte

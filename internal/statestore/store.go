@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"runtime/debug"
 	"sync"
 
@@ -50,9 +51,9 @@ type Store struct {
 	mu sync.Mutex
 	// pending has a nil value for a key to delete.
 	pending map[string][]byte
-	// stored has the keys that are on disk, so that pending stays bounded while
-	// writes fail: a key that is put and then deleted leaves nothing behind.
-	stored map[string]struct{}
+	// stored has the hash of each key that is on disk, so that pending stays bounded
+	// while writes fail: a key that is put and then deleted leaves nothing behind.
+	stored map[uint64]struct{}
 	next   *commit
 	err    error
 }
@@ -76,7 +77,7 @@ func Open(ctx context.Context, host component.Host, settings Settings) (*Store, 
 		settings: settings, host: host,
 		touched: make(chan struct{}, 1), awaited: make(chan struct{}, 1),
 		closing: make(chan struct{}), stopped: make(chan struct{}),
-		pending: map[string][]byte{}, stored: map[string]struct{}{},
+		pending: map[string][]byte{}, stored: map[uint64]struct{}{},
 		next: &commit{done: make(chan struct{})},
 	}
 	if err := guard(func() error { return s.load(ctx, extension) }); err != nil {
@@ -100,11 +101,15 @@ func (s *Store) load(ctx context.Context, extension storage.Extension) error {
 		return errors.New("this extension cannot list its keys; use file_storage")
 	}
 	return walker.Walk(ctx, func(key string, value []byte) ([]*storage.Operation, error) {
-		s.stored[key] = struct{}{}
+		s.stored[hashKey(key)] = struct{}{}
 		s.settings.Load(key, value)
 		return nil, nil
 	})
 }
+
+var keySeed = maphash.MakeSeed()
+
+func hashKey(key string) uint64 { return maphash.String(keySeed, key) }
 
 // guard turns a panic into an error: bbolt panics or faults on a damaged file.
 func guard(use func() error) (err error) {
@@ -117,13 +122,27 @@ func guard(use func() error) (err error) {
 	return use()
 }
 
+// Write is a value to save, or with a nil value a key to delete.
+type Write struct {
+	Key   string
+	Value []byte
+}
+
 // Put saves value, which must not be nil and which the Store keeps, under key.
-func (s *Store) Put(key string, value []byte) {
+func (s *Store) Put(key string, value []byte) { s.PutAll([]Write{{key, value}}) }
+
+// PutAll makes the writes in order. It keeps their values, but not the slice.
+func (s *Store) PutAll(writes []Write) {
 	if s == nil {
 		return
 	}
 	s.mu.Lock()
-	s.pending[key] = value
+	if len(s.pending) == 0 {
+		s.pending = make(map[string][]byte, len(writes))
+	}
+	for _, write := range writes {
+		s.pending[write.Key] = write.Value
+	}
 	s.mu.Unlock()
 	s.Touch()
 }

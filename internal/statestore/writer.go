@@ -77,7 +77,7 @@ func (s *Store) flush() error {
 	for key, value := range writes {
 		if value != nil {
 			ops = append(ops, storage.SetOperation(key, value))
-		} else if _, stored := s.stored[key]; stored {
+		} else if _, stored := s.stored[hashKey(key)]; stored {
 			ops = append(ops, storage.DeleteOperation(key))
 		} else {
 			delete(writes, key)
@@ -106,9 +106,9 @@ func (s *Store) flush() error {
 func (s *Store) noteStored(ops []*storage.Operation) {
 	for _, op := range ops {
 		if op.Type == storage.Set {
-			s.stored[op.Key] = struct{}{}
+			s.stored[hashKey(op.Key)] = struct{}{}
 		} else {
-			delete(s.stored, op.Key)
+			delete(s.stored, hashKey(op.Key))
 		}
 	}
 }

@@ -68,6 +68,7 @@ func (t *trace) addNode(a *Arrival, resumes spanID) *nodeRow {
 	v := &n.Value
 	v.Reading, v.parent, v.remoteParent = a.Reading, a.Span.ParentSpanID(), a.Span.Flags()&parentIsRemote == parentIsRemote
 	v.start, v.end, v.resumes = start, end, resumes
+	t.shareCaller(v)
 	if t.isUnder(n, n) {
 		v.parent = missingSpan
 	}
@@ -79,6 +80,17 @@ func (t *trace) addNode(a *Arrival, resumes spanID) *nodeRow {
 	}
 	t.index(n)
 	return n
+}
+
+// shareCaller lets the spans of a trace, which usually name the same caller, keep it once.
+func (t *trace) shareCaller(v *node) {
+	if v.Caller == vocabulary.NoCaller {
+		return
+	}
+	if t.lastCaller == nil || *t.lastCaller != *v.Caller {
+		t.lastCaller = v.Caller
+	}
+	v.Caller = t.lastCaller
 }
 
 // hasRoom favours the spans that may be a run's root, which comes last and ends it.

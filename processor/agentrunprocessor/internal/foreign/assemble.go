@@ -102,7 +102,7 @@ func (t *trace) assignMembers() {
 func (v *node) wasSentRight() bool {
 	sent, final := &v.sent, &v.final
 	return sent.listed && final.listed && sent.run == final.run && sent.id == final.id &&
-		sent.outcome == final.outcome && sent.state == final.state && sent.reason == final.reason
+		sent.outcome == final.outcome && sent.ended() == final.ended()
 }
 
 // idUses counts the uses of each id within a run.

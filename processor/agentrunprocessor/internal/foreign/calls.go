@@ -59,7 +59,7 @@ func (t *trace) assignCalls(r *run, root *nodeRow) {
 func (r *run) countRefusals() (refusals int) {
 	unanswered := map[uint64]bool{}
 	for _, n := range r.members {
-		for _, call := range n.Value.refusedCalls {
+		for _, call := range n.Value.RefusedCalls {
 			if unanswered[call] {
 				refusals++
 				delete(unanswered, call)
@@ -193,7 +193,7 @@ func (t *trace) countCalls(r *run, root *nodeRow) {
 		v.isRetry = r.AddCall(call, v.start)
 		v.isRetry = r.AddArguments(call) || v.isRetry
 		task := t.taskAbove(n, root)
-		doubtful := task != nil && task.Value.final.state == event.StateCompleted && ledger.IsTrouble(v.final.outcome)
+		doubtful := task != nil && task.Value.final.ended().state == event.StateCompleted && ledger.IsTrouble(v.final.outcome)
 		if doubtful && ofTasks[task] == nil && len(r.doubtful) < ledger.MaxDoubtfulTasks {
 			ofTasks[task] = new(ledger.Outcomes)
 			r.doubtful = append(r.doubtful, ledger.DoubtfulTask{Name: task.Value.Name, Calls: ofTasks[task]})

@@ -193,9 +193,9 @@ func (t *trace) findEndings(r *run, root *nodeRow) {
 	for _, n := range r.members {
 		if v := &n.Value; v.mayBeTask() && v.final.listed {
 			if ended := v.ending(); ended.inferred {
-				v.final.state, v.final.reason = ended.State, ended.Reason
+				v.final.taskEnding = &taskEnding{ended.State, ended.Reason}
 			} else {
-				v.final.state, v.final.reason = v.State, v.Reason
+				v.final.taskEnding = &taskEnding{v.State, v.Reason}
 			}
 		}
 	}
@@ -237,8 +237,8 @@ func (r *run) giveUpWaiting() {
 		if final.outcome == event.OutcomeWaiting {
 			final.outcome = outcomeOfUnseenCall
 		}
-		if final.state == event.StateAwaitingInput {
-			final.state, final.reason = lifecycle.TaskStateAtEnd(r.ending.State), r.ending.Reason
+		if final.ended().state == event.StateAwaitingInput {
+			final.taskEnding = &taskEnding{lifecycle.TaskStateAtEnd(r.ending.State), r.ending.Reason}
 		}
 	}
 }

@@ -80,7 +80,7 @@ func (t *trace) pass(r *run, n *nodeRow, span ptrace.Span) {
 			v.sent.listed, v.sent.outcome = r.hasAgent, v.Outcome
 		}
 	case v.mayBeTask() && v.part != n:
-		v.sent.listed, v.sent.id, v.sent.state, v.sent.reason = true, localID(n), v.State, v.Reason
+		v.sent.listed, v.sent.id, v.sent.taskEnding = true, localID(n), &taskEnding{v.State, v.Reason}
 	}
 	v.sent.listed = v.sent.listed && !v.sent.joined
 	if v.sent.listed {
@@ -168,6 +168,6 @@ func (v *node) describe(as *role, e *event.Event, call *event.ModelStep) {
 			e.RequestedAt, e.StartedAt, e.DurationMS = e.StartedAt, time.Time{}, event.Count{}
 		}
 	default:
-		e.Type, e.TaskName, e.State, e.Reason = event.TypeTaskFinished, v.Name, as.state, as.reason
+		e.Type, e.TaskName, e.State, e.Reason = event.TypeTaskFinished, v.Name, as.ended().state, as.ended().reason
 	}
 }

@@ -136,7 +136,7 @@ func (g *Engine) Link(arrivals []Arrival, reader *vocabulary.Reader) {
 // readRefusals reads a model's prompt only in a trace in which something has waited.
 func (a *Arrival) readRefusals(reader *vocabulary.Reader) {
 	if a.node != nil && !a.repeat && a.node.Value.Kind == vocabulary.KindModel && len(a.trace.waited) > 0 {
-		a.trace.nodes.Change(a.node).refusedCalls = reader.RefusedCalls(a.Scope.Scope().Name(), a.Span)
+		a.trace.nodes.Change(a.node).RefusedCalls = reader.RefusedCalls(a.Scope.Scope().Name(), a.Span)
 	}
 }
 
@@ -245,7 +245,7 @@ func (t *trace) moveInto(earlier *trace, r *run) bool {
 		moved := earlier.nodes.Add(n.Key)
 		moved.Value = node{
 			Reading: v.Reading, parent: v.parent, start: v.start, end: v.end, remoteParent: v.remoteParent,
-			refusedCalls: v.refusedCalls, taken: v.taken, inMetrics: v.inMetrics, resumes: r.root,
+			taken: v.taken, inMetrics: v.inMetrics, resumes: r.root,
 		}
 		earlier.index(moved)
 	}
@@ -254,9 +254,11 @@ func (t *trace) moveInto(earlier *trace, r *run) bool {
 	earlier.entry.Heard = t.engine.Now()
 	earlier.settleSoon()
 
-	nodes := t.nodes
-	nodes.Clear()
-	*t = trace{engine: t.engine, entry: t.entry, nodes: nodes, movedTo: earlier.entry.Key.TraceID, resumes: r.root}
+	// The emptied tables know which of their saved pages must go.
+	t.nodes.Clear()
+	t.traits.Clear()
+	t.callers.Clear()
+	*t = trace{engine: t.engine, entry: t.entry, nodes: t.nodes, traits: t.traits, callers: t.callers, movedTo: earlier.entry.Key.TraceID, resumes: r.root}
 	t.engine.resumable.remove(t.entry)
 	t.engine.resumable.update(earlier)
 	return true

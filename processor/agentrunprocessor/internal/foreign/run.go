@@ -17,8 +17,7 @@ const maxRuns = 1024
 // run is one run of a trace.
 type run struct {
 	ledger.Ledger
-	// number counts the runs of the trace from 1.
-	number int
+	number runNumber
 	// root is zero until the run's root has come. firstSpan is the first that came.
 	root, firstSpan spanID
 	// streamedRun is the streamed run that these spans also describe, if any. The
@@ -58,7 +57,7 @@ func (r *run) awaitsRoot() bool { return r.hasAgent && !r.hasRoot() }
 func (r *run) isJoined() bool   { return r.streamedRun != control.RunKey{} }
 
 // runNumbered returns the run with a number, which must not be 0.
-func (t *trace) runNumbered(number int) *run { return t.runs[number-1] }
+func (t *trace) runNumbered(number runNumber) *run { return t.runs[number-1] }
 
 func (t *trace) newRun() *run {
 	return &run{Ledger: ledger.New(&t.engine.ledgers, t.entry.Key.Tenant, "")}
@@ -66,7 +65,7 @@ func (t *trace) newRun() *run {
 
 func (t *trace) addRun(firstSpan spanID) *run {
 	r := t.newRun()
-	r.number, r.firstSpan = len(t.runs)+1, firstSpan
+	r.number, r.firstSpan = runNumber(len(t.runs)+1), firstSpan //nolint:gosec // maxRuns bounds it.
 	t.runs = append(t.runs, r)
 	t.identify(r)
 	return r
@@ -78,7 +77,7 @@ func (t *trace) identify(r *run) {
 	r.Trace.ID, r.Origin = t.entry.Key.TraceID, t.origin
 	r.RunID = hex.EncodeToString(r.Trace.ID[:])
 	if r.number > 1 {
-		r.RunID += "-" + strconv.Itoa(r.number)
+		r.RunID += "-" + strconv.Itoa(int(r.number))
 	}
 }
 

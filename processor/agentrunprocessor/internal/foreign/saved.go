@@ -21,10 +21,31 @@ func (t *trace) Code(c *snapshot.Codec) {
 		(*r).code(c)
 	})
 	snapshot.List(c, 7, &t.held, func(held *heldSpan, c *snapshot.Codec) { c.Bytes(1, &held.saved) })
-	t.nodes.Code(c, 8, codeNode)
-	c.ID(9, t.movedTo[:])
-	c.ID(10, t.resumes[:])
+	c.ID(8, t.movedTo[:])
+	c.ID(9, t.resumes[:])
+
+	var read []sharedNumbers
+	t.nodes.Code(c, 10, func(n *nodeRow, c *snapshot.Codec) {
+		if numbers := t.codeNode(n, c); c.Reading() {
+			read = append(read, numbers)
+		}
+	})
+	t.traits.Code(c, 11, codeTraits)
+	t.callers.Code(c, 12, func(caller *vocabulary.Caller, c *snapshot.Codec) {
+		snapshot.Text(c, 1, &caller.Conversation)
+		snapshot.Text(c, 2, &caller.User)
+	})
+	for i, numbers := range read {
+		v := &t.nodes.Rows()[i].Value
+		v.Traits = t.traits.Value(c, numbers.traits)
+		if numbers.caller != 0 {
+			v.Caller = t.callers.Value(c, numbers.caller)
+		}
+	}
 }
+
+// sharedNumbers are those of a node's traits and its caller, which is 0 for none.
+type sharedNumbers struct{ traits, caller int }
 
 func (r *run) code(c *snapshot.Codec) {
 	c.Message(1, r.CodeExported)
@@ -42,33 +63,59 @@ func (r *run) code(c *snapshot.Codec) {
 	c.Bool(13, &r.resuming)
 }
 
-func codeNode(n *nodeRow, c *snapshot.Codec) {
-	v := &n.Value
-	c.ID(1, n.Key[:])
-	c.ID(2, v.parent[:])
-	duration := v.end - v.start
-	snapshot.Int(c, 3, &v.start)
-	snapshot.Int(c, 4, &duration)
+func (t *trace) codeNode(n *nodeRow, c *snapshot.Codec) (numbers sharedNumbers) {
+	v, sent := &n.Value, &n.Value.sent
+	kind, duration := slices.Index(savedKinds[:], v.Kind), v.end-v.start
+	snapshot.Int(c, 1, &kind)
+	if c.Reading() {
+		v.Reading = vocabulary.NewReading(savedKind(kind), nil)
+	} else {
+		numbers.traits = t.traits.Number(v.Traits)
+		if v.Caller != vocabulary.NoCaller {
+			numbers.caller = t.callers.Number(v.Caller)
+		}
+	}
+	snapshot.Int(c, 2, &numbers.traits)
+	c.ID(3, n.Key[:])
+	c.ID(4, v.parent[:])
+	snapshot.Int(c, 5, &v.start)
+	snapshot.Int(c, 6, &duration)
+	sentWithOwnID, spends := sent.id == v.ID, v.Spending != vocabulary.NoSpending
+	c.Flags(7, &sentWithOwnID, &spends, &sent.listed, &v.inMetrics, &v.taken, &sent.joined, &v.remoteParent)
+	snapshot.Text(c, 8, &v.ID)
+	c.Uint64(9, &v.Arguments)
+	c.Count(10, &v.ArgumentsBytes)
+	c.Count(11, &v.ResultBytes)
+	if c.Reading() && spends && v.Spending == vocabulary.NoSpending {
+		v.Spending = new(vocabulary.Spending)
+	}
+	if spends {
+		c.Message(12, func(c *snapshot.Codec) { codeSpending(v.Spending, c) })
+	}
+	snapshot.Int(c, 13, &sent.run)
+	snapshot.Text(c, 14, &sent.outcome)
+	snapshot.Int(c, 15, &numbers.caller)
+	if !sentWithOwnID {
+		snapshot.Text(c, 16, &sent.id)
+	} else if c.Reading() {
+		sent.id = v.ID
+	}
+	snapshot.Text(c, 17, &sent.task)
+	snapshot.Optional(c, 18, &sent.taskEnding, func(ended *taskEnding, c *snapshot.Codec) {
+		snapshot.Text(c, 1, &ended.state)
+		snapshot.Text(c, 2, &ended.reason)
+	})
+	snapshot.Int(c, 19, &v.rootOf)
+	c.ID(20, v.resumes[:])
 	v.end = v.start + duration
-	c.Bool(5, &v.remoteParent)
-	snapshot.Int(c, 6, &v.rootOf)
-	c.Bool(7, &v.taken)
-	c.Bool(8, &v.inMetrics)
-	c.Message(9, v.sent.code)
-	c.Message(10, func(c *snapshot.Codec) { codeReading(&v.Reading, c) })
-	c.ID(11, v.resumes[:])
-	snapshot.List(c, 12, &v.refusedCalls, codeHash)
+	return numbers
 }
 
-func (r *role) code(c *snapshot.Codec) {
-	snapshot.Int(c, 1, &r.run)
-	c.Bool(2, &r.listed)
-	c.Bool(3, &r.joined)
-	snapshot.Text(c, 4, &r.id)
-	snapshot.Text(c, 5, &r.task)
-	snapshot.Text(c, 6, &r.outcome)
-	snapshot.Text(c, 7, &r.state)
-	snapshot.Text(c, 8, &r.reason)
+func codeSpending(s *vocabulary.Spending, c *snapshot.Codec) {
+	c.Usage(1, &s.Usage)
+	c.Count(2, &s.FirstTokenMS)
+	snapshot.List(c, 3, &s.RequestedCalls, codeHash)
+	snapshot.List(c, 4, &s.RefusedCalls, codeHash)
 }
 
 // savedKinds gives each kind its saved number, which must never change.
@@ -76,37 +123,20 @@ var savedKinds = [...]vocabulary.Kind{
 	vocabulary.KindNone, vocabulary.KindGroup, vocabulary.KindAgent, vocabulary.KindTask, vocabulary.KindTool, vocabulary.KindModel,
 }
 
-func codeReading(r *vocabulary.Reading, c *snapshot.Codec) {
-	if c.Reading() {
-		r.Traits = new(vocabulary.Traits)
-	}
-	kind := slices.Index(savedKinds[:], r.Kind)
-	snapshot.Int(c, 1, &kind)
-	r.Kind = savedKind(kind)
-	snapshot.Text(c, 2, &r.Name)
-	snapshot.Text(c, 3, &r.ID)
-	snapshot.Text(c, 4, &r.InTask)
-	snapshot.Text(c, 5, &r.Agent)
-	snapshot.Text(c, 6, &r.Worker)
-	snapshot.Text(c, 7, &r.Conversation)
-	c.Bool(8, &r.Scheduled)
-	c.Message(9, func(c *snapshot.Codec) { codeEnding(&r.Ending, c) })
-	c.Uint64(10, &r.Arguments)
-	c.Count(11, &r.ArgumentsBytes)
-	c.Count(12, &r.ResultBytes)
-	c.Usage(13, &r.Usage)
-	snapshot.Text(c, 14, &r.Provider)
-	snapshot.Text(c, 15, &r.ResponseModel)
-	c.Count(16, &r.FirstTokenMS)
-	snapshot.Text(c, 17, &r.User)
-	c.Bool(18, &r.Resumed)
-	snapshot.List(c, 19, &r.RequestedCalls, codeHash)
-	snapshot.List(c, 20, &r.ParentRules, codeHash)
-	snapshot.List(c, 21, &r.ChildRules, func(rule *vocabulary.ChildRule, c *snapshot.Codec) {
+func codeTraits(t *vocabulary.Traits, c *snapshot.Codec) {
+	snapshot.Text(c, 1, &t.Name)
+	snapshot.Text(c, 2, &t.InTask)
+	snapshot.Text(c, 3, &t.Agent)
+	snapshot.Text(c, 4, &t.Worker)
+	snapshot.Text(c, 5, &t.Provider)
+	snapshot.Text(c, 6, &t.ResponseModel)
+	c.Flags(7, &t.Scheduled, &t.Resumed, &t.InAgent)
+	c.Message(8, func(c *snapshot.Codec) { codeEnding(&t.Ending, c) })
+	snapshot.List(c, 9, &t.ParentRules, codeHash)
+	snapshot.List(c, 10, &t.ChildRules, func(rule *vocabulary.ChildRule, c *snapshot.Codec) {
 		c.Uint64(1, &rule.ID)
 		c.Message(2, func(c *snapshot.Codec) { codeEnding(&rule.Ending, c) })
 	})
-	c.Bool(22, &r.InAgent)
 }
 
 func codeEnding(e *vocabulary.Ending, c *snapshot.Codec) {

@@ -101,7 +101,7 @@ func (r *run) hashEnding() uint64 {
 		sum += binary.BigEndian.Uint64(n.Key[:]) * 2
 		if final := &n.Value.final; final.listed {
 			sum += xxhash.Sum64String(final.id)*3 ^ xxhash.Sum64String(final.task)*5 ^ xxhash.Sum64String(string(final.outcome)) ^
-				xxhash.Sum64String(string(final.state))*7
+				xxhash.Sum64String(string(final.ended().state))*7
 		}
 	}
 	return (sum + uint64(r.Usage.Tokens().Int())<<1) | 1 //nolint:gosec // Only the bits matter.
@@ -162,7 +162,7 @@ func (t *trace) exportEnding(r *run, root *heldSpan) {
 		g.stats.Runs.Add(e.State)
 	}
 	r.waiting = waiting
-	account := spanform.Account{Totals: r.Totals(e, r.doubtful), Notes: r.notes(restated)}
+	account := spanform.Account{Totals: r.Totals(e, r.doubtful), Notes: r.notes(restated, &g.step)}
 	account.Totals.Withdrawn, account.Totals.Placed = r.withdrawn, placed
 	if root != nil && r.end != r.parts[0].Value.end {
 		// The run went on after its root, whose end is not the run's.
@@ -191,7 +191,7 @@ func (t *trace) exportEnding(r *run, root *heldSpan) {
 
 // notes yields the spans that are restated, the usage that only totals show, and the
 // run's retries.
-func (r *run) notes(restated []*nodeRow) iter.Seq[*event.Event] {
+func (r *run) notes(restated []*nodeRow, room *spanform.Step) iter.Seq[*event.Event] {
 	return func(yield func(*event.Event) bool) {
 		// A note has no span id, so its number tells a model call from its twin.
 		var modelCalls int64
@@ -203,8 +203,8 @@ func (r *run) notes(restated []*nodeRow) iter.Seq[*event.Event] {
 			return yield(e)
 		}
 		for _, n := range restated {
-			e := new(event.Event)
-			n.Value.describe(&n.Value.final, e, new(event.ModelStep))
+			e := &room.Event
+			n.Value.describe(&n.Value.final, e, &room.ModelCall)
 			if !yieldNumbered(e) {
 				return
 			}

@@ -13,11 +13,6 @@ import (
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/vocabulary"
 )
 
-type (
-	spanID  = [8]byte
-	nodeRow = snapshot.Row[spanID, node]
-)
-
 // maxInspected bounds the nodes that are looked through for each span.
 const maxInspected = 256
 
@@ -28,7 +23,7 @@ type trace struct {
 	// origin is that of the spans that we add, and service its service's name.
 	origin  outbox.Origin
 	service string
-	nodes   snapshot.Table[spanID, node]
+	nodes   nodeTable
 	runs    []*run
 	held    []heldSpan
 	// settleAt is when held spans go on, and endings are brought up to date.
@@ -40,8 +35,13 @@ type trace struct {
 	// resume the run with the root resumes.
 	movedTo [16]byte
 	resumes spanID
+	// traits and callers have what the nodes point to, as far as those have been encoded.
+	traits  snapshot.Shared[vocabulary.Traits]
+	callers snapshot.Shared[vocabulary.Caller]
 
 	// The rest follows from the above, and is not saved.
+	// lastCaller is that of the last span that named one.
+	lastCaller *vocabulary.Caller
 	tree
 	// troubleUnder has the tool spans that did not succeed by their parent, for a
 	// wrapper that comes later. rulesMetUnder has the ParentRules likewise.
@@ -61,73 +61,6 @@ type trace struct {
 	assembleAfter instant.Time
 }
 
-// node is one span.
-//
-// Nodes are most of what the garbage collector has to scan, so a row is kept to 512
-// bytes: it shares its Traits, and has its findings apart. Measured alone, that saves
-// 15% of the CPU time of interleaved runs.
-type node struct {
-	vocabulary.Reading
-	parent     spanID
-	start, end instant.Time
-	// resumes is set on a span of a later trace: it is the root of the run that it resumes.
-	resumes spanID
-	// refusedCalls has the CallKey of each call that a model's prompt says was refused.
-	refusedCalls []uint64
-	// rootOf is the number of the run whose root it is or was, or 0.
-	rootOf int
-	// sent is the role that it went out with.
-	sent role
-	// remoteParent says that its parent is in another process.
-	remoteParent bool
-	// taken says that it goes out through the outbox, and so a repeat must not.
-	taken bool
-	// inMetrics says that the metrics have counted it.
-	inMetrics bool
-
-	// The rest is worked out from the whole tree, and is not saved.
-	ancestry
-	*findings
-}
-
-// findings are what assembling its trace tells of a node. Nothing else changes them.
-type findings struct {
-	lastSteps
-	final   role
-	isRetry bool
-}
-
-// noFindings are those of every node that has not been assembled.
-var noFindings findings
-
-// isStep reports whether the span is an agent, a task, a tool or a model call. The
-// others only tell how those hang together.
-func (v *node) isStep() bool { return v.Kind > vocabulary.KindGroup }
-
-// showsAgent reports whether the span is more than a model call by itself.
-func (v *node) showsAgent() bool { return v.isStep() && (v.Kind != vocabulary.KindModel || v.InAgent) }
-
-// mayBeTask is true of an agent too, which is a task unless it is the root.
-func (v *node) mayBeTask() bool {
-	return v.Kind == vocabulary.KindTask || v.Kind == vocabulary.KindAgent
-}
-
-// role is what a span is to its run.
-type role struct {
-	// run is its run's number, or 0.
-	run int
-	// listed says that it is a call, a task or a model call in that run's record.
-	listed bool
-	// joined says that it carries the id of a streamed run.
-	joined bool
-	id     string
-	task   string
-	// outcome is that of a call or a model call. A task has a state and a reason.
-	outcome event.Outcome
-	state   event.State
-	reason  event.Reason
-}
-
 // heldSpan waits for a moment: a root for its totals, or a tool for its task.
 type heldSpan struct {
 	span   ptrace.Span
@@ -142,6 +75,7 @@ func (t *trace) Restore() {
 		t.identify(r)
 	}
 	for _, n := range t.nodes.Rows() {
+		t.nodes.note(n)
 		t.index(n)
 	}
 	for i := range t.held {
@@ -175,7 +109,7 @@ func (t *trace) Timeout(phase registry.Phase) time.Duration {
 
 // Size implements registry.State.
 func (t *trace) Size() int {
-	const runBytes, nodeBytes, heldBytes = 1400, 850, 2000
+	const runBytes, nodeBytes, heldBytes = 1400, 600, 2000
 	return runBytes*len(t.runs) + nodeBytes*t.nodes.Len() + heldBytes*len(t.held)
 }
 

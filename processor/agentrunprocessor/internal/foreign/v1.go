@@ -30,7 +30,7 @@ func (t *trace) readV1(in *snapshot.V1Reader) {
 
 func (r *run) readV1(in *snapshot.V1Reader) {
 	r.ReadExportedV1(in)
-	r.number = in.Int()
+	r.number = readRunNumberV1(in)
 	in.ID(r.firstSpan[:])
 	in.ID(r.root[:])
 	r.streamedRun, r.endingHash = control.RunKey{Tenant: in.Text(), ID: in.Text()}, in.Uint64()
@@ -39,11 +39,11 @@ func (r *run) readV1(in *snapshot.V1Reader) {
 
 func readNodeV1(n *nodeRow, in *snapshot.V1Reader) {
 	v := &n.Value
-	v.Traits = new(vocabulary.Traits)
+	v.Traits, v.Caller, v.Spending = new(vocabulary.Traits), new(vocabulary.Caller), new(vocabulary.Spending)
 	in.ID(n.Key[:])
 	in.ID(v.parent[:])
 	v.start, v.end = in.Instant(), in.Instant()
-	v.Kind, v.rootOf, v.sent.run, v.State = savedKind(in.Int()), in.Int(), in.Int(), in.State()
+	v.Kind, v.rootOf, v.sent.run, v.State = savedKind(in.Int()), readRunNumberV1(in), readRunNumberV1(in), in.State()
 	var sentWithOwnID, hasIn, hasOut bool
 	in.Flags(&v.sent.listed, &v.taken, &v.inMetrics, &sentWithOwnID, &hasIn, &hasOut, &v.remoteParent, &v.sent.joined, &v.Scheduled)
 	v.ErrorType = in.Text()
@@ -66,11 +66,15 @@ func readNodeV1(n *nodeRow, in *snapshot.V1Reader) {
 	case v.Kind == vocabulary.KindModel:
 		v.Outcome = vocabulary.OutcomeOfModelCall(v.State, event.OutcomeSucceeded)
 	case v.sent.listed:
-		v.sent.state, v.sent.reason = v.State, v.Reason
+		v.sent.taskEnding = &taskEnding{v.State, v.Reason}
 	}
 	v.Usage.InputTokens, v.Usage.OutputTokens = figureIn, figureOut
 	// Version 1 kept too little of the steps to work out an agent's ending from them.
 	v.Explicit = v.mayBeTask()
+}
+
+func readRunNumberV1(in *snapshot.V1Reader) runNumber {
+	return runNumber(in.Int()) //nolint:gosec // maxRuns bounded it.
 }
 
 func knownIf(known bool, n int64) event.Count {

@@ -25,10 +25,11 @@ type Stored struct {
 // state from then on. It migrates those entries of version 1 for which isOurs
 // returns true. What is damaged is counted and deleted.
 func (r *Registry[S]) Load(stored Stored, isOurs func(*snapshot.V1Entry) bool, readV1 func(S, *snapshot.V1Reader)) {
-	r.saver = &saver[S]{prefix: statestore.Prefix(r.settings.Prefix), writes: map[string][]byte{}}
-	for number, saved := range r.groupSnapshots(stored.Values) {
-		r.saver.nextNumber = max(r.saver.nextNumber, number+1)
-		r.loadSnapshot(number, saved)
+	r.saver = &saver[S]{prefix: statestore.Prefix(r.settings.Prefix)}
+	earlierHeads := map[*Entry[S]][][]byte{}
+	for number, pieces := range r.groupPieces(stored.Values) {
+		e, earlier := r.loadEntry(number, pieces)
+		earlierHeads[e] = earlier
 	}
 	for _, old := range stored.V1 {
 		key := Key{Tenant: old.Tenant, RunID: old.RunID, TraceID: old.TraceID}
@@ -46,8 +47,10 @@ func (r *Registry[S]) Load(stored Stored, isOurs func(*snapshot.V1Entry) bool, r
 	byAge := func(a, b *Entry[S]) int { return cmp.Compare(a.Heard, b.Heard) }
 	for _, e := range slices.SortedFunc(maps.Values(r.entries), byAge) {
 		if e.Packed() {
-			e.state = r.settings.New(e)
-			err := e.packed.Decode(e.codeState)
+			err := e.packed.DecodeAfter(earlierHeads[e], func(c *snapshot.Codec) {
+				e.state = r.settings.New(e)
+				e.codeState(c)
+			})
 			e.packed = snapshot.Snapshot{}
 			if err != nil {
 				r.settings.Stats.Drop(stats.CauseUnreadableState)
@@ -63,39 +66,62 @@ func (r *Registry[S]) Load(stored Stored, isOurs func(*snapshot.V1Entry) bool, r
 	}
 }
 
-// groupSnapshots returns the values under our prefix, by the number of their entry.
-func (r *Registry[S]) groupSnapshots(values map[string][]byte) map[uint64]snapshot.Snapshot {
-	snapshots := map[uint64]snapshot.Snapshot{}
-	for key, value := range values {
-		name, ours := strings.CutPrefix(key, r.settings.Prefix)
-		entryName, pageName, isPage := strings.Cut(name, "/")
-		number, err := strconv.ParseUint(entryName, 16, 64)
-		if !ours || err != nil {
-			continue
-		}
-		saved, page := snapshots[number], snapshot.Page{Data: value}
-		if !isPage {
-			saved.Head = value
-		} else if _, err := fmt.Sscanf(pageName, "%x/%x", &page.ID.Table, &page.ID.Number); err == nil {
-			saved.Pages = append(saved.Pages, page)
-		}
-		snapshots[number] = saved
-	}
-	return snapshots
+// pieces are the saved values of one entry.
+type pieces struct {
+	snapshot.Snapshot
+	additions statestore.Series
 }
 
-// loadSnapshot adds a packed entry. Only one at a time is unpacked later, so that
-// a start needs little more memory than the last process did.
-func (r *Registry[S]) loadSnapshot(number uint64, saved snapshot.Snapshot) {
-	e := &Entry[S]{packed: saved, deadline: deadline{position: notQueued}}
-	e.storageKey = r.saver.prefix.Key(number)
+// groupPieces returns the values under our prefix, by the number of their entry.
+func (r *Registry[S]) groupPieces(values map[string][]byte) map[uint64]pieces {
+	grouped := map[uint64]pieces{}
+	for key, value := range values {
+		name, ours := strings.CutPrefix(key, r.settings.Prefix)
+		name, pageName, isPage := strings.Cut(name, "/")
+		name, entryName, isAddition := strings.Cut(name, "+")
+		first, firstErr := strconv.ParseUint(name, 16, 64)
+		number, err := strconv.ParseUint(cmp.Or(entryName, name), 16, 64)
+		if !ours || cmp.Or(firstErr, err) != nil {
+			continue
+		}
+		r.saver.lastNumber = max(r.saver.lastNumber, first)
+		group, page := grouped[number], snapshot.Page{Data: value}
+		switch {
+		case isAddition:
+			if group.additions == nil {
+				group.additions = statestore.Series{}
+			}
+			group.additions[first] = value
+		case !isPage:
+			group.Head = value
+		default:
+			if _, err := fmt.Sscanf(pageName, "%x/%x", &page.ID.Table, &page.ID.Number); err == nil {
+				group.Pages = append(group.Pages, page)
+			}
+		}
+		grouped[number] = group
+	}
+	return grouped
+}
+
+// loadEntry adds a packed entry, and returns the heads before its newest. Only one
+// entry at a time is unpacked later, so that a start needs little more memory than
+// the last process did.
+func (r *Registry[S]) loadEntry(number uint64, saved pieces) (e *Entry[S], earlier [][]byte) {
+	e = &Entry[S]{packed: saved.Snapshot, deadline: deadline{position: notQueued}}
+	e.number = number
 	for _, page := range saved.Pages {
 		e.notePage(page)
 	}
-	if saved.Decode(e.codeIdentity) != nil || r.entries[e.Key] != nil {
+	for _, later := range slices.Sorted(maps.Keys(saved.additions)) {
+		earlier, e.packed.Head = append(earlier, e.packed.Head), saved.additions[later]
+		e.noteAddition(later, e.packed.Head)
+	}
+	if e.packed.Decode(e.codeIdentity) != nil || r.entries[e.Key] != nil {
 		r.settings.Stats.Drop(stats.CauseUnreadableState)
 		r.saver.remove(e)
-		return
+	} else {
+		r.entries[e.Key] = e
 	}
-	r.entries[e.Key] = e
+	return e, earlier
 }

@@ -329,7 +329,7 @@ func (r *Registry[S]) file(e *Entry[S]) {
 
 func (r *Registry[S]) pack(e *Entry[S]) {
 	packed := snapshot.Encode(e.code)
-	r.saver.write(e, packed)
+	r.saver.writeHead(e, packed)
 	packed.Pages = slices.DeleteFunc(packed.Pages, func(page snapshot.Page) bool { return page.Data == nil })
 	var none S
 	e.state, e.packed = none, packed

@@ -2,28 +2,48 @@ package registry
 
 import (
 	"fmt"
+	"strconv"
 
 	"github.com/runstitch/runstitch/internal/statestore"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/snapshot"
 )
 
-// An entry is saved under PREFIX/NUMBER, and each of its pages under
-// PREFIX/NUMBER/TABLE/PAGE. Entries are numbered in the order in which they are
-// first saved, so that a commit touches few pages of the storage's B-tree.
+// Every key belongs to one entry, and goes when that does:
 //
-// A log of changes would write a sixth of the bytes for traces whose spans come one
-// to a batch, but would need compaction, and would keep what was deleted until then.
+//	PREFIX/NUMBER             its head
+//	PREFIX/NUMBER/TABLE/PAGE  a page
+//	PREFIX/LATER+NUMBER       an addition to its head
+//
+// NUMBER and LATER come from one counter, so new keys go to the end of the storage's
+// B-tree, and a commit writes a few pages there instead of one for each entry. An
+// entry's additions give way to a new head when it comes to rest, or when they pass
+// maxAddedBytes.
+
+// maxAddedBytes is about the size of a head with a page's worth of rows.
+const maxAddedBytes = 6 << 10
 
 // saved is what is on disk of an entry.
 type saved struct {
-	// storageKey is empty until the entry is first saved.
-	storageKey string
-	pages      map[snapshot.PageID]struct{}
-	changed    bool
+	// number is 0 until the entry is first saved.
+	number uint64
+	// more is nil while there is only a head.
+	more    *morePieces
+	changed bool
+	// erased says that what was saved so far must not stay on disk.
+	erased bool
 }
 
-func (s *saved) pageKey(id snapshot.PageID) string {
-	return fmt.Sprintf("%s/%x/%08x", s.storageKey, id.Table, id.Number)
+type morePieces struct {
+	pages      map[snapshot.PageID]struct{}
+	additions  []uint64
+	addedBytes int
+}
+
+func (s *saved) morePieces() *morePieces {
+	if s.more == nil {
+		s.more = new(morePieces)
+	}
+	return s.more
 }
 
 // saver gathers the writes of the next commit. They must not reach the store any
@@ -31,10 +51,23 @@ func (s *saved) pageKey(id snapshot.PageID) string {
 // The methods of a nil saver do nothing.
 type saver[S State] struct {
 	prefix     statestore.Prefix
-	nextNumber uint64
+	lastNumber uint64
 	changed    []*Entry[S]
-	// writes has a nil value for a key to delete.
-	writes map[string][]byte
+	writes     []statestore.Write
+}
+
+func (s *saver[S]) pageKey(entry uint64, id snapshot.PageID) string {
+	return fmt.Sprintf("%s/%x/%08x", s.prefix.Key(entry), id.Table, id.Number)
+}
+
+func (s *saver[S]) additionKey(entry, later uint64) string {
+	key := s.prefix.AppendKey(make([]byte, 0, 64), later)
+	return string(strconv.AppendUint(append(key, '+'), entry, 16))
+}
+
+// put takes a nil value for a key to delete.
+func (s *saver[S]) put(key string, value []byte) {
+	s.writes = append(s.writes, statestore.Write{Key: key, Value: value})
 }
 
 // Saving reports whether state is being saved.
@@ -45,6 +78,10 @@ func (r *Registry[S]) Unsaved() bool {
 	return r.Saving() && len(r.saver.changed)+len(r.saver.writes) > 0
 }
 
+// Erased says that content was removed from a touched entry, so that the next commit
+// must replace all that is saved of it.
+func (e *Entry[S]) Erased() { e.erased = true }
+
 // Save gives the store all that has changed since the last call.
 func (r *Registry[S]) Save(store *statestore.Store) {
 	if !r.Unsaved() {
@@ -52,14 +89,30 @@ func (r *Registry[S]) Save(store *statestore.Store) {
 	}
 	s := r.saver
 	for _, e := range s.changed {
-		if e.changed {
-			s.write(e, snapshot.EncodeChanges(e.code))
+		switch {
+		case !e.changed: // It has been packed or forgotten since.
+		case e.Packed():
+			s.writeHead(e, e.packed)
+		case e.number == 0:
+			s.writeHead(e, snapshot.Encode(e.code))
+		case e.erased || (e.more != nil && e.more.addedBytes > maxAddedBytes):
+			s.writeHead(e, snapshot.EncodeChanges(e.code))
+		default:
+			s.writeAddition(e, snapshot.EncodeAddition(e.code))
 		}
 	}
-	for key, value := range s.writes {
-		store.Put(key, value)
+	store.PutAll(s.writes)
+	s.changed, s.writes = reuse(s.changed), reuse(s.writes)
+}
+
+// reuse empties a slice, and keeps its room unless a burst made that large.
+func reuse[T any](items []T) []T {
+	const maxKept = 16 << 10
+	if cap(items) > maxKept {
+		return nil
 	}
-	s.changed, s.writes = nil, map[string][]byte{}
+	clear(items)
+	return items[:0]
 }
 
 func (s *saver[S]) markChanged(e *Entry[S]) {
@@ -69,41 +122,77 @@ func (s *saver[S]) markChanged(e *Entry[S]) {
 	}
 }
 
-// write takes the head and the changed pages of an entry's newest snapshot.
-func (s *saver[S]) write(e *Entry[S], newest snapshot.Snapshot) {
+// writeHead takes an entry's newest snapshot, which is no addition. The first must be whole.
+func (s *saver[S]) writeHead(e *Entry[S], newest snapshot.Snapshot) {
 	if s == nil || !e.changed {
 		return
 	}
-	e.changed = false
-	if e.storageKey == "" {
-		e.storageKey = s.prefix.Key(s.nextNumber)
-		s.nextNumber++
+	isFirst := e.number == 0
+	if isFirst {
+		s.lastNumber++
+		e.number = s.lastNumber
 	}
-	s.writes[e.storageKey] = newest.Head
-	for _, page := range newest.Pages {
-		if page.Changed {
-			s.writes[e.pageKey(page.ID)] = page.Data
+	e.changed, e.erased = false, false
+	s.put(s.prefix.Key(e.number), newest.Head)
+	s.removeAdditions(e)
+	s.writePages(e, newest.Pages, isFirst)
+}
+
+func (s *saver[S]) writeAddition(e *Entry[S], newest snapshot.Snapshot) {
+	e.changed = false
+	s.lastNumber++
+	s.put(s.additionKey(e.number, s.lastNumber), newest.Head)
+	e.noteAddition(s.lastNumber, newest.Head)
+	s.writePages(e, newest.Pages, false)
+}
+
+func (s *saver[S]) writePages(e *Entry[S], pages []snapshot.Page, all bool) {
+	for _, page := range pages {
+		if page.Changed || all {
+			s.put(s.pageKey(e.number, page.ID), page.Data)
 			e.notePage(page)
 		}
 	}
 }
 
+func (s *saved) noteAddition(later uint64, head []byte) {
+	more := s.morePieces()
+	more.additions, more.addedBytes = append(more.additions, later), more.addedBytes+len(head)
+}
+
 func (s *saved) notePage(page snapshot.Page) {
+	more := s.morePieces()
 	if page.Data == nil {
-		delete(s.pages, page.ID)
+		delete(more.pages, page.ID)
 		return
 	}
-	if s.pages == nil {
-		s.pages = map[snapshot.PageID]struct{}{}
+	if more.pages == nil {
+		more.pages = map[snapshot.PageID]struct{}{}
 	}
-	s.pages[page.ID] = struct{}{}
+	more.pages[page.ID] = struct{}{}
+}
+
+func (s *saver[S]) removeAdditions(e *Entry[S]) {
+	if e.more == nil {
+		return
+	}
+	for _, later := range e.more.additions {
+		s.put(s.additionKey(e.number, later), nil)
+	}
+	e.more.additions, e.more.addedBytes = nil, 0
+	if len(e.more.pages) == 0 {
+		e.more = nil
+	}
 }
 
 func (s *saver[S]) remove(e *Entry[S]) {
-	if s != nil && e.storageKey != "" {
-		s.writes[e.storageKey] = nil
-		for id := range e.pages {
-			s.writes[e.pageKey(id)] = nil
+	if s != nil && e.number != 0 {
+		s.put(s.prefix.Key(e.number), nil)
+		s.removeAdditions(e)
+		if e.more != nil {
+			for id := range e.more.pages {
+				s.put(s.pageKey(e.number, id), nil)
+			}
 		}
 	}
 	e.saved = saved{}

@@ -3,7 +3,6 @@ package snapshot
 import (
 	"encoding/binary"
 	"slices"
-	"sync"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -25,13 +24,19 @@ type Codec struct {
 	damaged bool
 	lastTag Tag
 
-	allPages  bool
+	extent    extent
 	pages     []Page
 	pagesByID map[PageID][]byte
+	// skimming is set while an earlier head is read, only to fill earlierRows.
+	skimming    bool
+	earlierRows map[rowID][]byte
 }
 
 // Reading reports whether the Codec reads.
 func (c *Codec) Reading() bool { return c.reading }
+
+// Reject says that what was read makes no sense.
+func (c *Codec) Reject() { c.damaged = true }
 
 // Most fields of a message are zero, so each coder begins with a test that the
 // compiler can inline. Writing assigns to no field, so states may share what they point to.
@@ -47,6 +52,22 @@ func Int[N ~int | ~int32 | ~int64 | ~uint8](c *Codec, tag Tag, n *N) {
 func (c *Codec) Bool(tag Tag, flag *bool) {
 	if c.reading || *flag {
 		c.codeBool(tag, flag)
+	}
+}
+
+// Flags codes up to 64 flags as one field. A new one goes last.
+func (c *Codec) Flags(tag Tag, flags ...*bool) {
+	var bits uint64
+	for i, flag := range flags {
+		if *flag {
+			bits |= 1 << i
+		}
+	}
+	c.Uint64(tag, &bits)
+	if c.reading {
+		for i, flag := range flags {
+			*flag = bits&(1<<i) != 0
+		}
 	}
 }
 
@@ -94,11 +115,11 @@ func codeText[S ~string](c *Codec, tag Tag, s *S) {
 		*s = S(data)
 		return
 	}
-	c.data = protowire.AppendString(c.withTag(tag, protowire.BytesType), string(*s))
+	c.data = append(binary.AppendUvarint(c.withTag(tag, protowire.BytesType), uint64(len(*s))), *s...)
 }
 
 func (c *Codec) writeVarint(tag Tag, n uint64) {
-	c.data = protowire.AppendVarint(c.withTag(tag, protowire.VarintType), n)
+	c.data = binary.AppendUvarint(c.withTag(tag, protowire.VarintType), n)
 }
 
 func (c *Codec) readVarint(tag Tag) uint64 {
@@ -121,12 +142,15 @@ func (c *Codec) Bytes(tag Tag, b *[]byte) {
 
 // ID codes a trace id or a span id, given as a slice of its array.
 func (c *Codec) ID(tag Tag, id []byte) {
-	if !c.reading && slices.Max(id) > 0 {
-		c.Bytes(tag, &id)
-	} else if data, ok := c.readBytes(tag); ok {
+	if c.reading {
+		data, _ := c.readBytes(tag)
 		copy(id, data)
+	} else if string(id) != noID[:len(id)] {
+		c.data = append(append(c.withTag(tag, protowire.BytesType), byte(len(id))), id...) //nolint:gosec // It is 16 at most.
 	}
 }
+
+var noID = string(make([]byte, 16))
 
 // Message codes a nested message, which has tags of its own. It reports whether
 // there was one.
@@ -137,12 +161,17 @@ func (c *Codec) Message(tag Tag, code func(*Codec)) bool {
 	}
 	data, ok := c.readBytes(tag)
 	if ok {
-		rest := c.data
-		c.data = data
-		code(c)
-		c.data = rest
+		c.readFrom(data, code)
 	}
 	return ok
+}
+
+// readFrom reads another message, and then goes on with the current one.
+func (c *Codec) readFrom(message []byte, code func(*Codec)) {
+	rest := c.data
+	c.data = message
+	code(c)
+	c.data = rest
 }
 
 // Optional codes the message that p points to, if any.
@@ -187,7 +216,7 @@ func (c *Codec) withTag(tag Tag, kind protowire.Type) []byte {
 		panic("snapshot: fields must be listed in the order of their tags")
 	}
 	c.lastTag = tag
-	return protowire.AppendTag(c.data, tag, kind)
+	return binary.AppendUvarint(c.data, protowire.EncodeTag(tag, kind))
 }
 
 func (c *Codec) writeMessage(tag Tag, code func(*Codec)) {
@@ -197,12 +226,13 @@ func (c *Codec) writeMessage(tag Tag, code func(*Codec)) {
 	c.lastTag = 0
 	code(c)
 	c.lastTag = tag
-	var buffer [binary.MaxVarintLen64]byte
-	length := protowire.AppendVarint(buffer[:0], uint64(len(c.data)-start)) //nolint:gosec // A length is not negative.
-	c.data[start-1] = length[0]
-	if len(length) > 1 {
-		c.data = slices.Insert(c.data, start, length[1:]...)
+	length := len(c.data) - start
+	if length < 0x80 {
+		c.data[start-1] = byte(length) //nolint:gosec // It was just checked.
+		return
 	}
+	var buffer [binary.MaxVarintLen64]byte
+	c.data = slices.Replace(c.data, start-1, start, binary.AppendUvarint(buffer[:0], uint64(length))...)
 }
 
 // seek moves to the value of a field, and reports whether the message has it.
@@ -239,18 +269,14 @@ func (c *Codec) advance(size int) {
 	c.data = c.data[size:]
 }
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
 // encodeValue writes a head or a page, apart from the message in progress.
 func (c *Codec) encodeValue(code func(*Codec)) []byte {
-	buffer, _ := buffers.Get().(*[]byte)
-	defer buffers.Put(buffer)
-	outer, outerTag := c.data, c.lastTag
-	c.data, c.lastTag = (*buffer)[:0], 0
+	start, outerTag := len(c.data), c.lastTag
+	c.lastTag = 0
 	code(c)
-	*buffer = c.data
-	c.data, c.lastTag = outer, outerTag
-	return addChecksum(*buffer)
+	value := addChecksum(c.data[start:])
+	c.data, c.lastTag = c.data[:start], outerTag
+	return value
 }
 
 // decodeValue reads what encodeValue wrote.
@@ -260,8 +286,5 @@ func (c *Codec) decodeValue(value []byte, code func(*Codec)) {
 		c.damaged = true
 		return
 	}
-	outer := c.data
-	c.data = data
-	code(c)
-	c.data = outer
+	c.readFrom(data, code)
 }

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"go.opentelemetry.io/collector/pdata/pcommon"
 	"go.opentelemetry.io/collector/pdata/ptrace"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/spanform"
@@ -10,12 +11,18 @@ import (
 
 // Count codes a number for which 0 and unknown differ.
 func (c *Codec) Count(tag Tag, count *event.Count) {
-	if !c.reading && !count.Known() {
-		return
+	if c.reading || count.Known() {
+		c.codeCount(tag, count)
 	}
-	n := count.Int()
-	if c.Message(tag, func(c *Codec) { Int(c, 1, &n) }) {
-		*count = event.Known(n)
+}
+
+func (c *Codec) codeCount(tag Tag, count *event.Count) {
+	if !c.reading {
+		c.writeVarint(tag, protowire.EncodeZigZag(count.Int()))
+	} else if c.seek(tag, protowire.VarintType) {
+		n, size := protowire.ConsumeVarint(c.data)
+		c.advance(size)
+		*count = event.Known(protowire.DecodeZigZag(n))
 	}
 }
 
@@ -33,7 +40,9 @@ func (c *Codec) Usage(tag Tag, usage *event.Usage) {
 		c.Count(6, &usage.ReasoningTokens)
 		nanos := usage.Cost.Nanos()
 		c.Count(7, &nanos)
-		usage.Cost = event.Nanodollars(nanos)
+		if c.reading {
+			usage.Cost = event.Nanodollars(nanos)
+		}
 		Text(c, 8, &usage.CostSource)
 	})
 }

@@ -4,7 +4,8 @@
 // A Snapshot is a head and any number of pages, each a protobuf message followed
 // by its CRC-32. The head has all of a short run. The older rows of a long run's
 // tables are in pages, so that saving a change rewrites only the head and the
-// pages that changed, and the bytes written grow linearly with the run.
+// pages that changed, and the bytes written grow linearly with the run. An
+// addition is a head that leaves out the rows which earlier heads have.
 //
 // Each type lists its fields once, in a method that takes a Codec and serves for
 // both directions. To add a field, give it the next unused tag. Never reuse a
@@ -15,6 +16,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+	"sync"
 )
 
 // Version is the version of the format that this package writes.
@@ -44,21 +46,51 @@ type Page struct {
 	Changed bool
 }
 
+// extent is how much of a state is encoded.
+type extent uint8
+
+const (
+	extentWhole extent = iota
+	extentChanges
+	extentAddition
+)
+
 // Encode returns a snapshot that Decode can read.
-func Encode(code func(*Codec)) Snapshot { return encode(code, true) }
+func Encode(code func(*Codec)) Snapshot { return encode(code, extentWhole) }
 
 // EncodeChanges is like Encode, but leaves out the pages that have not changed.
-func EncodeChanges(code func(*Codec)) Snapshot { return encode(code, false) }
+func EncodeChanges(code func(*Codec)) Snapshot { return encode(code, extentChanges) }
 
-func encode(code func(*Codec), allPages bool) Snapshot {
-	c := Codec{allPages: allPages}
-	head := c.encodeValue(code)
-	return Snapshot{Head: head, Pages: c.pages}
+// EncodeAddition is like EncodeChanges, but also leaves out of the head the rows that
+// the last snapshot had. Reading it takes DecodeAfter.
+func EncodeAddition(code func(*Codec)) Snapshot { return encode(code, extentAddition) }
+
+var encoders = sync.Pool{New: func() any { return new(Codec) }}
+
+func encode(code func(*Codec), extent extent) Snapshot {
+	c, _ := encoders.Get().(*Codec)
+	*c = Codec{extent: extent, data: c.data[:0]}
+	encoded := Snapshot{Head: c.encodeValue(code)}
+	encoded.Pages, c.pages = c.pages, nil
+	encoders.Put(c)
+	return encoded
 }
 
 // Decode reads the snapshot into a new state, which code must describe.
-func (s Snapshot) Decode(code func(*Codec)) error {
+func (s Snapshot) Decode(code func(*Codec)) error { return s.DecodeAfter(nil, code) }
+
+// DecodeAfter is Decode for an addition. It takes the heads before it, oldest first
+// and back to one that is no addition. It calls code for each head, and that must
+// describe a new state each time. The last of them is the result.
+func (s Snapshot) DecodeAfter(earlier [][]byte, code func(*Codec)) error {
 	c := Codec{reading: true}
+	if len(earlier) > 0 {
+		c.skimming, c.earlierRows = true, map[rowID][]byte{}
+		for _, head := range earlier {
+			c.decodeValue(head, code)
+		}
+		c.skimming = false
+	}
 	if len(s.Pages) > 0 {
 		c.pagesByID = make(map[PageID][]byte, len(s.Pages))
 		for _, page := range s.Pages {

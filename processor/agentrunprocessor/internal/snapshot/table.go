@@ -15,12 +15,9 @@ type Table[K comparable, V any] struct {
 	index map[K]*Row[K, V]
 	// changed has an element for each full page of the last snapshot.
 	changed []bool
-	// tail has the rows after those pages as the last snapshot encoded them, up to the
-	// first that has changed since, and tailEnds says where each ends. A trace is saved
-	// with every batch of its spans, and this saves a quarter of all CPU time when they
-	// come one by one.
-	tail     []byte
-	tailEnds []int
+	// current is the number of leading rows that are as the last snapshot had them.
+	// It matters only past the full pages.
+	current int
 }
 
 // Row is one entry of a Table. Write to its Value only after Table.Change.
@@ -78,19 +75,9 @@ func (t *Table[K, V]) Change(row *Row[K, V]) *V {
 	if page := row.position / rowsPerPage; page < len(t.changed) {
 		t.changed[page] = true
 	} else {
-		t.keepTail(row.position - len(t.changed)*rowsPerPage)
+		t.current = min(t.current, row.position)
 	}
 	return &row.Value
-}
-
-// keepTail drops the encoding of all but the first rows of the tail.
-func (t *Table[K, V]) keepTail(rows int) {
-	switch {
-	case rows == 0:
-		t.tail, t.tailEnds = t.tail[:0], t.tailEnds[:0]
-	case rows < len(t.tailEnds):
-		t.tail, t.tailEnds = t.tail[:t.tailEnds[rows-1]], t.tailEnds[:rows]
-	}
 }
 
 // Edit returns the value under a key for writing, and adds it if it is new.
@@ -114,7 +101,7 @@ func (t *Table[K, V]) DeleteFunc(remove func(*Row[K, V]) bool) {
 
 // Clear removes all rows.
 func (t *Table[K, V]) Clear() {
-	t.rows, t.index, t.tail, t.tailEnds = nil, nil, nil, nil
+	t.rows, t.index, t.current = nil, nil, 0
 	for page := range t.changed {
 		t.changed[page] = true
 	}
@@ -130,30 +117,29 @@ func (t *Table[K, V]) Code(c *Codec, tag Tag, codeRow func(*Row[K, V], *Codec)) 
 		}
 	}
 	c.Message(tag, func(c *Codec) {
-		pages := len(t.changed)
-		Int(c, 1, &pages)
-		if !c.reading {
+		if c.reading {
+			t.read(c, tag, codeRow)
+		} else {
 			t.writeTail(c, codeRow)
-			return
 		}
-		for number := 0; number < pages && !c.damaged; number++ {
-			c.decodeValue(c.pagesByID[PageID{tag, number}], func(c *Codec) { t.readRows(c, codeRow) })
-			t.changed = append(t.changed, false)
-		}
-		t.readRows(c, codeRow)
 	})
 }
 
-const tagRow Tag = 2
+// The fields of a table in a head. A page has only rows.
+const (
+	tagPages Tag = 1
+	// tagLeftOut counts the rows between the last page and those of this head.
+	tagLeftOut Tag = 2
+	tagRow     Tag = 3
+)
 
 func (t *Table[K, V]) writePages(c *Codec, tag Tag, codeRow func(*Row[K, V], *Codec)) {
 	full := len(t.rows) / rowsPerPage
 	for len(t.changed) < full {
 		t.changed = append(t.changed, true)
-		t.keepTail(0)
 	}
 	for number, changed := range t.changed {
-		if !changed && !c.allPages {
+		if !changed && c.extent != extentWhole {
 			continue
 		}
 		page := Page{ID: PageID{tag, number}, Changed: changed}
@@ -167,17 +153,48 @@ func (t *Table[K, V]) writePages(c *Codec, tag Tag, codeRow func(*Row[K, V], *Co
 }
 
 func (t *Table[K, V]) writeTail(c *Codec, codeRow func(*Row[K, V], *Codec)) {
-	start := len(c.data)
-	c.data = append(c.data, t.tail...)
-	for _, row := range t.rows[len(t.changed)*rowsPerPage+len(t.tailEnds):] {
-		c.writeMessage(tagRow, func(c *Codec) { codeRow(row, c) })
-		if !c.allPages {
-			t.tailEnds = append(t.tailEnds, len(c.data)-start)
-		}
+	pages, leftOut := len(t.changed), 0
+	if c.extent == extentAddition {
+		leftOut = max(0, t.current-pages*rowsPerPage)
 	}
-	// A whole snapshot takes the place of its state, so nothing of it is needed again.
-	if !c.allPages {
-		t.tail = append(t.tail, c.data[start+len(t.tail):]...)
+	Int(c, tagPages, &pages)
+	Int(c, tagLeftOut, &leftOut)
+	writeRows(c, t.rows[pages*rowsPerPage+leftOut:], codeRow)
+	t.current = len(t.rows)
+}
+
+func (t *Table[K, V]) read(c *Codec, tag Tag, codeRow func(*Row[K, V], *Codec)) {
+	var pages, leftOut int
+	Int(c, tagPages, &pages)
+	Int(c, tagLeftOut, &leftOut)
+	if c.skimming {
+		c.keepRows(tag, pages*rowsPerPage+leftOut)
+		return
+	}
+	for number := 0; number < pages && !c.damaged; number++ {
+		c.decodeValue(c.pagesByID[PageID{tag, number}], func(c *Codec) { t.readRows(c, codeRow) })
+		t.changed = append(t.changed, false)
+	}
+	for ; leftOut > 0 && !c.damaged; leftOut-- {
+		encoded, found := c.earlierRows[rowID{tag, len(t.rows)}]
+		c.damaged = !found
+		c.readFrom(encoded, func(c *Codec) { t.readRow(c, codeRow) })
+	}
+	t.readRows(c, codeRow)
+	t.current = len(t.rows)
+}
+
+// rowID names a row by the tag of its table and its position there.
+type rowID struct {
+	table    Tag
+	position int
+}
+
+// keepRows notes the rows of an earlier head, without decoding them.
+func (c *Codec) keepRows(table Tag, position int) {
+	for encoded, more := c.readBytes(tagRow); more; encoded, more = c.readBytes(tagRow) {
+		c.earlierRows[rowID{table, position}] = encoded
+		position++
 	}
 }
 
@@ -188,12 +205,13 @@ func writeRows[K comparable, V any](c *Codec, rows []*Row[K, V], codeRow func(*R
 }
 
 func (t *Table[K, V]) readRows(c *Codec, codeRow func(*Row[K, V], *Codec)) {
-	readRow := func(c *Codec) {
-		row := new(Row[K, V])
-		codeRow(row, c)
-		t.append(row)
-	}
 	for more := true; more; {
-		more = c.Message(tagRow, readRow)
+		more = c.Message(tagRow, func(c *Codec) { t.readRow(c, codeRow) })
 	}
+}
+
+func (t *Table[K, V]) readRow(c *Codec, codeRow func(*Row[K, V], *Codec)) {
+	row := new(Row[K, V])
+	codeRow(row, c)
+	t.append(row)
 }

@@ -15,6 +15,7 @@ func (g *Engine) Erase(key control.RunKey) {
 	}
 	if r := g.Touch(e); r.needsCounts() {
 		r.eraseContent()
+		e.Erased()
 	} else {
 		g.Forget(e)
 	}

@@ -26,10 +26,11 @@ type Reader struct {
 	finishReason string
 
 	// rules are those for the current span's shape. shape has a byte for its signs of
-	// an error, and then a bit for each key.
-	rules   *rules
-	shape   []byte
-	byShape map[string]*rules
+	// an error, then a bit for each key, and then the name of its scope.
+	rules     *rules
+	shape     []byte
+	lastShape []byte
+	byShape   map[string]*rules
 
 	// draft is the current span's Traits until they are complete.
 	draft  Traits
@@ -44,8 +45,8 @@ type attribute struct {
 // NewReader returns a Reader for one goroutine.
 func (s *Set) NewReader() *Reader {
 	return &Reader{
-		set: s, values: make([]attribute, len(s.uses)), traits: sharedTraits{},
-		shape: make([]byte, 2+len(s.uses)/8), byShape: map[string]*rules{},
+		set: s, values: make([]attribute, len(s.uses)),
+		byShape: map[string]*rules{},
 	}
 }
 
@@ -62,7 +63,7 @@ func (r *Reader) load(scope string, span ptrace.Span) {
 	r.Release()
 	r.scope, r.span = scope, span
 	for name, value := range span.Attributes().All() {
-		if k, ok := r.set.keys[name]; ok {
+		if k, ok := r.set.keyOf(name); ok {
 			r.put(k, value)
 		}
 	}
@@ -90,7 +91,10 @@ func (r *Reader) Recognise(scope string, span ptrace.Span) Kind {
 // Read tells the rest about the span that was last given to Recognise.
 func (r *Reader) Read(kind Kind, into *Reading) {
 	r.draft = Traits{}
-	*into = Reading{Kind: kind, Traits: &r.draft, Conversation: r.label(fieldConversation), User: r.label(fieldUser)}
+	*into = NewReading(kind, &r.draft)
+	if caller := (Caller{r.label(fieldConversation), r.label(fieldUser)}); caller != *NoCaller {
+		into.Caller = new(caller)
+	}
 	into.Agent, into.Resumed = r.label(fieldAgent), r.resumed(kind)
 	r.readEnding(into)
 	switch kind {
@@ -116,11 +120,16 @@ func (r *Reader) readContainer(into *Reading) {
 	default:
 	}
 	into.Scheduled = r.label(fieldTrigger) == string(event.TriggerScheduled)
-	if into.Usage = r.usage(); into.Usage.Tokens().Known() {
+	usage := r.usage()
+	if usage.Tokens().Known() {
 		into.Provider, into.ResponseModel = r.label(fieldProvider), cmp.Or(r.label(fieldResponseModel), r.label(fieldModel))
 	}
+	var requested []uint64
 	if into.State == event.StateAwaitingInput {
-		into.RequestedCalls = r.callKeys(fieldRequestedCalls)
+		requested = r.callKeys(fieldRequestedCalls)
+	}
+	if usage != (event.Usage{}) || len(requested) > 0 {
+		into.Spending = &Spending{Usage: usage, RequestedCalls: requested}
 	}
 }
 

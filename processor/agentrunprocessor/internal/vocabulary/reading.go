@@ -25,25 +25,41 @@ const (
 
 var kindNames = map[string]Kind{"agent": KindAgent, "task": KindTask, "tool": KindTool, "model": KindModel, "group": KindGroup}
 
-// Reading is what a span says in our terms. It holds no content.
+// Reading is what a span says in our terms. It holds no content. A trace keeps one for
+// each span, so the parts that spans share, or that most lack, stand apart. None is nil.
 type Reading struct {
 	Kind Kind
 	*Traits
+	*Caller
+	*Spending
 	// ID is the producer's id for the call, the task or the model's response.
-	ID                 string
-	Conversation, User string
+	ID string
 
 	// Arguments is a hash of a tool's arguments, or 0.
 	Arguments                   uint64
 	ArgumentsBytes, ResultBytes event.Count
+}
 
+// Caller is on whose behalf a span was made. Readings share it, so it is never changed.
+type Caller struct{ Conversation, User string }
+
+// Spending is what a span tells of a model's work. Only that of a model span may be changed.
+type Spending struct {
 	// Usage is a model call's own. On an agent or a task it is a total.
 	Usage        event.Usage
 	FirstTokenMS event.Count
 	// RequestedCalls has the CallKey of each call that a model asked for, or that a
 	// waiting agent names.
 	RequestedCalls []uint64
+	// RefusedCalls is room for what Reader.RefusedCalls returns.
+	RefusedCalls []uint64
 }
+
+// NoCaller and NoSpending are shared by all spans that tell of none.
+var (
+	NoCaller   = new(Caller)
+	NoSpending = new(Spending)
+)
 
 var (
 	plainCompleted = Traits{Ending: Ending{State: event.StateCompleted}}
@@ -53,9 +69,18 @@ var (
 // ReadPlain returns the Reading of a span that no vocabulary knows.
 func ReadPlain(span ptrace.Span) Reading {
 	if span.Status().Code() == ptrace.StatusCodeError {
-		return Reading{Traits: &plainFailed}
+		return NewReading(KindNone, &plainFailed)
 	}
-	return Reading{Traits: &plainCompleted}
+	return NewReading(KindNone, &plainCompleted)
+}
+
+// NewReading returns a Reading with no caller and no spending so far.
+func NewReading(kind Kind, traits *Traits) Reading {
+	reading := Reading{Kind: kind, Traits: traits, Caller: NoCaller, Spending: NoSpending}
+	if kind == KindModel {
+		reading.Spending = new(Spending)
+	}
+	return reading
 }
 
 // Ending is how a span ended.

@@ -11,6 +11,8 @@ type Set struct {
 	// keys numbers the attributes that some vocabulary names.
 	keys map[string]key
 	uses []keyUse
+	// lengths has, for each first letter, a bit for the length of each name in keys.
+	lengths [256]uint64
 	rules
 }
 
@@ -144,5 +146,18 @@ func (s *Set) key(name string) key {
 	}
 	added := key(len(s.uses))
 	s.keys[name], s.uses = added, append(s.uses, keyUse{})
+	if name != "" {
+		s.lengths[name[0]] |= 1 << (len(name) % 64)
+	}
 	return added
+}
+
+// keyOf returns the number of an attribute, if it has one. Most attributes of spans with
+// no agent are ruled out without a look in the map.
+func (s *Set) keyOf(name string) (key, bool) {
+	if name != "" && s.lengths[name[0]]&(1<<(len(name)%64)) == 0 {
+		return 0, false
+	}
+	k, ok := s.keys[name]
+	return k, ok
 }

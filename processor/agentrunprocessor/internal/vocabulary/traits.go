@@ -1,6 +1,10 @@
 package vocabulary
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+)
 
 // Traits is the part of a Reading that is usually the same for many spans, such as all
 // successful calls of one tool. Readings share it, so it is never changed, only replaced.
@@ -28,25 +32,23 @@ type description struct {
 	InAgent bool
 }
 
-// sharedTraits has the Traits that a Reader gave out lately.
-type sharedTraits map[traitsKey]*Traits
-
-type traitsKey struct {
-	description
-	Ending
-}
+// sharedTraits has the Traits that a Reader gave out lately, by a hash of what usually
+// tells them apart.
+type sharedTraits [1024]*Traits
 
 // share returns Traits that equal draft and may be kept.
-func (s sharedTraits) share(draft *Traits) *Traits {
-	const maxShared = 1024
-	key := traitsKey{draft.description, draft.Ending}
-	shared := s[key]
-	if shared == nil || !slices.Equal(shared.ChildRules, draft.ChildRules) || !slices.Equal(shared.ParentRules, draft.ParentRules) {
-		if len(s) == maxShared {
-			clear(s)
+func (s *sharedTraits) share(draft *Traits) *Traits {
+	hash := xxhash.Sum64String(draft.Name)
+	for _, text := range [...]string{draft.Agent, draft.InTask, draft.Word} {
+		if text != "" {
+			hash = hash*31 + xxhash.Sum64String(text)
 		}
-		shared = new(*draft)
-		s[key] = shared
 	}
-	return shared
+	hash += uint64(len(draft.Outcome) + 7*len(draft.State) + 31*len(draft.Provider) + 61*len(draft.ResponseModel) + 127*len(draft.ParentRules)) //nolint:gosec // Lengths.
+	slot := &s[hash%uint64(len(s))]
+	if kept := *slot; kept == nil || kept.description != draft.description || kept.Ending != draft.Ending ||
+		!slices.Equal(kept.ChildRules, draft.ChildRules) || !slices.Equal(kept.ParentRules, draft.ParentRules) {
+		*slot = new(*draft)
+	}
+	return *slot
 }

@@ -49,7 +49,7 @@ func newReader(t testing.TB, own ...string) *Reader {
 }
 
 func read(r *Reader, scope string, span ptrace.Span) Reading {
-	reading := Reading{Traits: new(Traits)}
+	reading := NewReading(KindNone, new(Traits))
 	if kind := r.Recognise(scope, span); kind != KindNone {
 		r.Read(kind, &reading)
 	}
