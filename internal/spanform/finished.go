@@ -33,13 +33,16 @@ const (
 	finishedAttributes = 16
 	noteAttributes     = 6
 	budgetAttributes   = 4
-	// EndingAttributes are about as many as an ending has, with its Totals and no budgets.
-	EndingAttributes = 32
+	// endingAttributes are about as many as an ending has, with its Totals and no budgets.
+	endingAttributes = 32
 
 	// SpanBytes is about the size of one of our spans.
 	SpanBytes = 600
 	noteBytes = 250
 )
+
+// Attributes returns about how many attributes an ending with these totals has.
+func (t *Totals) Attributes() int { return endingAttributes + budgetAttributes*len(t.Budgets) }
 
 // Operation is the span's name in the GenAI conventions, if they define it.
 func (f *Finished) Operation() string {
@@ -102,7 +105,7 @@ func (f *Finished) Put(span ptrace.Span) (size int) {
 	}
 	attrs := span.Attributes()
 	if f.Totals != nil {
-		attrs.EnsureCapacity(EndingAttributes + budgetAttributes*len(f.Totals.Budgets))
+		attrs.EnsureCapacity(f.Totals.Attributes())
 	} else {
 		attrs.EnsureCapacity(finishedAttributes)
 	}

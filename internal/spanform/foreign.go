@@ -39,6 +39,7 @@ var (
 
 // AddTo is like AddEnding.
 func (s *Step) AddTo(attrs pcommon.Map) {
+	attrs.EnsureCapacity(attrs.Len() + s.attributesFor(attrs))
 	if s.ModelStep != nil {
 		addModelStep(attrs, s.ModelStep, &s.scratch, s.Model)
 		s.Model = ""
@@ -52,6 +53,38 @@ func (s *Step) AddTo(attrs pcommon.Map) {
 	default:
 		stepTable.put(attrs, &s.Event)
 	}
+}
+
+// attributesFor returns about how many attributes AddTo adds. Their list is the largest
+// allocation for a span, and one that proves too short is doubled.
+func (s *Step) attributesFor(attrs pcommon.Map) int {
+	count := countSet(s.Type != "", s.RunID != "", s.Tenant != "", s.TaskID != "", s.ParentTaskID != "", s.TaskName != "", s.WorkerID != "",
+		s.CallID != "", s.Outcome != "", s.State != "", s.Reason != "", s.ErrorType != "", s.ArgumentsBytes.Known(), s.ResultBytes.Known())
+	lacks := func(key string) bool {
+		_, written := attrs.Get(key)
+		return !written
+	}
+	call := s.ModelStep
+	if call == nil {
+		return count + countSet(s.ToolName != "" && lacks(KeyToolName))
+	}
+	const always = 3
+	count += always + 2*countSet(call.Cost.Known()) +
+		countSet(call.CacheReadTokens.Known(), call.CacheWriteTokens.Known(), call.ReasoningTokens.Known(), call.FirstTokenMS.Known(), call.FinishReason != "")
+	if lacks(KeyInputTokens) {
+		const standard = 5
+		count += standard
+	}
+	return count
+}
+
+func countSet(flags ...bool) (count int) {
+	for _, set := range flags {
+		if set {
+			count++
+		}
+	}
+	return count
 }
 
 // clearWritten clears the fields whose standard attributes a span has already.

@@ -56,6 +56,9 @@ type Store struct {
 	stored map[uint64]struct{}
 	next   *commit
 	err    error
+
+	// appended belongs to the writer.
+	appended []Write
 }
 
 type commit struct {
@@ -122,29 +125,31 @@ func guard(use func() error) (err error) {
 	return use()
 }
 
-// Write is a value to save, or with a nil value a key to delete.
-type Write struct {
-	Key   string
-	Value []byte
-}
-
 // Put saves value, which must not be nil and which the Store keeps, under key.
-func (s *Store) Put(key string, value []byte) { s.PutAll([]Write{{key, value}}) }
-
-// PutAll makes the writes in order. It keeps their values, but not the slice.
-func (s *Store) PutAll(writes []Write) {
+func (s *Store) Put(key string, value []byte) {
 	if s == nil {
 		return
 	}
 	s.mu.Lock()
-	if len(s.pending) == 0 {
-		s.pending = make(map[string][]byte, len(writes))
-	}
-	for _, write := range writes {
-		s.pending[write.Key] = write.Value
-	}
+	s.pending[key] = value
 	s.mu.Unlock()
 	s.Touch()
+}
+
+// Write is a value to save, or with a nil value a key to delete.
+type Write struct {
+	Key   string
+	Value []byte
+	// IsNew says that the key does not exist so far.
+	IsNew bool
+}
+
+// Append makes many writes at less cost than Put, for a caller that knows which of its
+// keys exist. It may be called only from Collect, and never with a key that Put is given.
+func (s *Store) Append(writes []Write) {
+	if s != nil {
+		s.appended = append(s.appended, writes...)
+	}
 }
 
 // Delete removes key.

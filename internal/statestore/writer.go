@@ -73,7 +73,7 @@ func (s *Store) flush() error {
 	s.pending = map[string][]byte{}
 	s.mu.Unlock()
 
-	ops := make([]*storage.Operation, 0, len(writes))
+	ops := make([]*storage.Operation, 0, len(writes)+len(s.appended))
 	for key, value := range writes {
 		if value != nil {
 			ops = append(ops, storage.SetOperation(key, value))
@@ -83,24 +83,52 @@ func (s *Store) flush() error {
 			delete(writes, key)
 		}
 	}
-	if len(ops) == 0 && s.Err() == nil {
+	if len(ops)+len(s.appended) == 0 && s.Err() == nil {
 		return nil
 	}
 	// A B-tree takes keys in order much faster than at random.
 	slices.SortFunc(ops, func(a, b *storage.Operation) int { return strings.Compare(a.Key, b.Key) })
-	err := guard(func() error { return s.client.Batch(context.Background(), ops...) })
+	err := guard(func() error { return s.client.Batch(context.Background(), appendOperations(ops, s.appended)...) })
 	if err != nil {
 		err = fmt.Errorf("write saved state: %w", err)
 		s.mu.Lock()
 		maps.Copy(writes, s.pending)
 		s.pending = writes
 		s.mu.Unlock()
+		s.appended = lastWrites(s.appended)
 		s.Touch()
 	} else {
 		s.noteStored(ops)
+		s.appended = nil
 	}
 	s.report(err)
 	return err
+}
+
+func appendOperations(ops []*storage.Operation, writes []Write) []*storage.Operation {
+	all := make([]storage.Operation, len(writes))
+	for i, write := range writes {
+		all[i] = storage.Operation{Type: storage.Set, Key: write.Key, Value: write.Value}
+		if write.Value == nil {
+			all[i].Type = storage.Delete
+		}
+		ops = append(ops, &all[i])
+	}
+	return ops
+}
+
+// lastWrites keeps one write for each key, and none for a key that came and went. That
+// bounds what is held while commits fail.
+func lastWrites(writes []Write) (kept []Write) {
+	positions := make(map[string]int, len(writes))
+	for _, write := range writes {
+		if position, seen := positions[write.Key]; seen {
+			kept[position].Value = write.Value
+		} else {
+			positions[write.Key], kept = len(kept), append(kept, write)
+		}
+	}
+	return slices.DeleteFunc(kept, func(write Write) bool { return write.IsNew && write.Value == nil })
 }
 
 func (s *Store) noteStored(ops []*storage.Operation) {

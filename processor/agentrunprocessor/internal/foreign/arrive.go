@@ -37,9 +37,12 @@ const maxHolding = 1024
 // before Link and before any is passed to Annotate, since they may be each other's parents.
 func (g *Engine) Learn(tenant string, a *Arrival) {
 	key := registry.Key{Tenant: tenant, TraceID: a.Span.TraceID()}
-	e := g.Find(key)
-	if e == nil {
-		e = g.Create(key)
+	e := g.lastLearned
+	if e == nil || e.Key != key {
+		if e = g.Find(key); e == nil {
+			e = g.Create(key)
+		}
+		g.lastLearned = e
 	}
 	e.Heard = g.Now()
 	t, resumes := g.Touch(e).current()
@@ -251,7 +254,7 @@ func (g *Engine) countArrivals() {
 func (g *Engine) limitHolding() {
 	for len(g.holding) > maxHolding {
 		if e := g.holding[0]; !e.Packed() && g.Read(e).settleAt != 0 {
-			g.Touch(e).Flush()
+			g.FlushNow(e)
 		}
 		g.holding[0] = nil
 		g.holding = g.holding[1:]

@@ -24,6 +24,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/runstitch/runstitch/internal/control"
+	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/spanform"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/join"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/ledger"
@@ -62,8 +63,11 @@ type Engine struct {
 	// These last for one call.
 	toCount []*trace
 	origins batchOrigins
-	// step is the one that is being written on a span.
-	step spanform.Step
+	// lastLearned is the trace of the last span, and often of the next.
+	lastLearned *entry
+	// step and ending are room for what is being written on a span.
+	step   spanform.Step
+	ending event.Event
 
 	// empty is set while there is no trace.
 	empty atomic.Bool
@@ -94,7 +98,7 @@ func New(settings Settings) *Engine {
 // Begin starts a call.
 func (g *Engine) Begin(now time.Time) {
 	g.Registry.Begin(now)
-	g.toCount, g.origins = nil, batchOrigins{}
+	g.toCount, g.origins, g.lastLearned = nil, batchOrigins{}, nil
 }
 
 // End checks the budgets of the traces that got spans, and ends the call.
@@ -103,7 +107,7 @@ func (g *Engine) End() {
 	g.countArrivals()
 	g.limitHolding()
 	g.Registry.End()
-	g.toCount, g.origins = nil, batchOrigins{}
+	g.toCount, g.origins, g.lastLearned = nil, batchOrigins{}, nil
 	g.empty.Store(g.Len() == 0)
 }
 

@@ -93,36 +93,46 @@ func (r *role) ended() taskEnding {
 	return *r.taskEnding
 }
 
-// nodeTable has a trace's nodes. Most searches are for a span that is new or for a parent
-// that has not come, and a Bloom filter answers those without reading every row.
+// idFilter is a Bloom filter of span ids, sized for the spans of a usual trace.
+type idFilter [4]uint64
+
+func (f *idFilter) bit(id spanID) (word *uint64, bit uint64) {
+	const mixer = 0x9e3779b97f4a7c15
+	hash := binary.LittleEndian.Uint64(id[:]) * mixer >> 56
+	return &f[hash/64], 1 << (hash % 64)
+}
+
+func (f *idFilter) add(id spanID) {
+	word, bit := f.bit(id)
+	*word |= bit
+}
+
+func (f *idFilter) mayHave(id spanID) bool {
+	word, bit := f.bit(id)
+	return *word&bit != 0
+}
+
+// nodeTable has a trace's nodes. Most searches are for a span that is new, for a parent
+// that has not come, or for the same parent again, and those read no other row.
 type nodeTable struct {
 	snapshot.Table[spanID, node]
-	filter [8]uint64
-}
-
-func (t *nodeTable) filterBit(id spanID) (word *uint64, bit uint64) {
-	const mixer = 0x9e3779b97f4a7c15
-	hash := binary.LittleEndian.Uint64(id[:]) * mixer >> 55
-	return &t.filter[hash/64], 1 << (hash % 64)
-}
-
-// note makes a row that was added in any way known to Find.
-func (t *nodeTable) note(n *nodeRow) {
-	word, bit := t.filterBit(n.Key)
-	*word |= bit
+	ids       idFilter
+	lastFound *nodeRow
 }
 
 // Add appends a node with a new id.
 func (t *nodeTable) Add(id spanID) *nodeRow {
-	n := t.Table.Add(id)
-	t.note(n)
-	return n
+	t.ids.add(id)
+	return t.Table.Add(id)
 }
 
 // Find returns the node with an id, or nil.
 func (t *nodeTable) Find(id spanID) *nodeRow {
-	if word, bit := t.filterBit(id); *word&bit == 0 {
+	if id == (spanID{}) || !t.ids.mayHave(id) {
 		return nil
 	}
-	return t.Table.Find(id)
+	if t.lastFound == nil || t.lastFound.Key != id {
+		t.lastFound = t.Table.Find(id)
+	}
+	return t.lastFound
 }

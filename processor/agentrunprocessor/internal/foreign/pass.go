@@ -114,7 +114,7 @@ func (t *trace) outcomeSoFar(n *nodeRow) event.Outcome {
 // inner one ends first, so it is among the last few that came.
 func (t *trace) wrapsModelCall(n *nodeRow) bool {
 	const recent = 16
-	return slices.ContainsFunc(t.nodes.Rows()[max(0, n.Position()-recent):n.Position()], func(other *nodeRow) bool {
+	return t.modelParents.mayHave(n.Key) && slices.ContainsFunc(t.nodes.Rows()[max(0, n.Position()-recent):n.Position()], func(other *nodeRow) bool {
 		return other.Value.parent == n.Key && other.Value.Kind == vocabulary.KindModel && other.Value.Usage.Tokens().Known()
 	})
 }
@@ -130,10 +130,6 @@ func (t *trace) writeRole(n *nodeRow, span ptrace.Span) {
 	step.RunID, step.Tenant = r.RunID, r.Tenant
 	if sent.joined && r.isJoined() {
 		step.RunID, step.Tenant = r.streamedRun.ID, r.streamedRun.Tenant
-	}
-	if sent.listed {
-		const listedAttributes = 7
-		span.Attributes().EnsureCapacity(span.Attributes().Len() + listedAttributes)
 	}
 	step.AddTo(span.Attributes())
 }

@@ -107,9 +107,10 @@ func (r *run) hashEnding() uint64 {
 	return (sum + uint64(r.Usage.Tokens().Int())<<1) | 1 //nolint:gosec // Only the bits matter.
 }
 
-// endingOf returns the event that ends a run, or that says it waits.
+// endingOf returns the event that ends a run, or that says it waits. It is valid until the next.
 func (t *trace) endingOf(r *run) *event.Event {
-	e := &event.Event{Type: event.TypeRunFinished, Time: r.end.Time(), StartedAt: r.start.Time(), Turn: 1, Evidence: event.EvidenceObserved}
+	e := &t.engine.ending
+	*e = event.Event{Type: event.TypeRunFinished, Time: r.end.Time(), StartedAt: r.start.Time(), Turn: 1, Evidence: event.EvidenceObserved}
 	r.Describe(e)
 	if !r.hasRoot() {
 		// A close-out would lose to the ending of what had been taken for the root.
@@ -174,7 +175,7 @@ func (t *trace) exportEnding(r *run, root *heldSpan) {
 		r.Spans++
 		span := t.send(*root)
 		e.RunID, e.Tenant, account.Totals.Spans = r.RunID, r.Tenant, r.Spans
-		span.Attributes().EnsureCapacity(span.Attributes().Len() + spanform.EndingAttributes)
+		span.Attributes().EnsureCapacity(span.Attributes().Len() + account.Totals.Attributes())
 		spanform.AddEnding(span.Attributes(), e)
 		g.settings.Writer.Grow(account.Put(span))
 	} else {

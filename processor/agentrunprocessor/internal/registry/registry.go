@@ -227,6 +227,13 @@ func (r *Registry[S]) Touch(e *Entry[S]) S {
 	return r.Read(e)
 }
 
+// FlushNow flushes an entry and files it, while the CPU's cache still has it. It
+// must come after all else that the call does to entries.
+func (r *Registry[S]) FlushNow(e *Entry[S]) {
+	r.Touch(e).Flush()
+	r.fileTouched()
+}
+
 // Touched returns the entries that the call in progress has touched.
 func (r *Registry[S]) Touched() []*Entry[S] { return r.touched }
 
@@ -371,8 +378,7 @@ func (r *Registry[S]) retire(e *Entry[S]) {
 		r.Touch(e).Expire(event.ReasonAbandoned)
 	default:
 		if !e.Packed() {
-			r.Touch(e).Flush()
-			r.fileTouched()
+			r.FlushNow(e)
 		}
 		r.Forget(e)
 		return

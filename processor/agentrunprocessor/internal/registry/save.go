@@ -65,10 +65,11 @@ func (s *saver[S]) additionKey(entry, later uint64) string {
 	return string(strconv.AppendUint(append(key, '+'), entry, 16))
 }
 
-// put takes a nil value for a key to delete.
-func (s *saver[S]) put(key string, value []byte) {
-	s.writes = append(s.writes, statestore.Write{Key: key, Value: value})
+func (s *saver[S]) put(key string, value []byte, isNew bool) {
+	s.writes = append(s.writes, statestore.Write{Key: key, Value: value, IsNew: isNew})
 }
+
+func (s *saver[S]) delete(key string) { s.put(key, nil, false) }
 
 // Saving reports whether state is being saved.
 func (r *Registry[S]) Saving() bool { return r.saver != nil }
@@ -101,7 +102,7 @@ func (r *Registry[S]) Save(store *statestore.Store) {
 			s.writeAddition(e, snapshot.EncodeAddition(e.code))
 		}
 	}
-	store.PutAll(s.writes)
+	store.Append(s.writes)
 	s.changed, s.writes = reuse(s.changed), reuse(s.writes)
 }
 
@@ -133,7 +134,7 @@ func (s *saver[S]) writeHead(e *Entry[S], newest snapshot.Snapshot) {
 		e.number = s.lastNumber
 	}
 	e.changed, e.erased = false, false
-	s.put(s.prefix.Key(e.number), newest.Head)
+	s.put(s.prefix.Key(e.number), newest.Head, isFirst)
 	s.removeAdditions(e)
 	s.writePages(e, newest.Pages, isFirst)
 }
@@ -141,7 +142,7 @@ func (s *saver[S]) writeHead(e *Entry[S], newest snapshot.Snapshot) {
 func (s *saver[S]) writeAddition(e *Entry[S], newest snapshot.Snapshot) {
 	e.changed = false
 	s.lastNumber++
-	s.put(s.additionKey(e.number, s.lastNumber), newest.Head)
+	s.put(s.additionKey(e.number, s.lastNumber), newest.Head, true)
 	e.noteAddition(s.lastNumber, newest.Head)
 	s.writePages(e, newest.Pages, false)
 }
@@ -149,7 +150,8 @@ func (s *saver[S]) writeAddition(e *Entry[S], newest snapshot.Snapshot) {
 func (s *saver[S]) writePages(e *Entry[S], pages []snapshot.Page, all bool) {
 	for _, page := range pages {
 		if page.Changed || all {
-			s.put(s.pageKey(e.number, page.ID), page.Data)
+			_, exists := e.morePieces().pages[page.ID]
+			s.put(s.pageKey(e.number, page.ID), page.Data, !exists)
 			e.notePage(page)
 		}
 	}
@@ -177,7 +179,7 @@ func (s *saver[S]) removeAdditions(e *Entry[S]) {
 		return
 	}
 	for _, later := range e.more.additions {
-		s.put(s.additionKey(e.number, later), nil)
+		s.delete(s.additionKey(e.number, later))
 	}
 	e.more.additions, e.more.addedBytes = nil, 0
 	if len(e.more.pages) == 0 {
@@ -187,11 +189,11 @@ func (s *saver[S]) removeAdditions(e *Entry[S]) {
 
 func (s *saver[S]) remove(e *Entry[S]) {
 	if s != nil && e.number != 0 {
-		s.put(s.prefix.Key(e.number), nil)
+		s.delete(s.prefix.Key(e.number))
 		s.removeAdditions(e)
 		if e.more != nil {
 			for id := range e.more.pages {
-				s.put(s.pageKey(e.number, id), nil)
+				s.delete(s.pageKey(e.number, id))
 			}
 		}
 	}

@@ -47,7 +47,7 @@ func partAt(text, path string) (part string, found bool) {
 
 func jsonAt(text, path string) gjson.Result {
 	// GJSON would skip ahead to any JSON that prose quotes.
-	if text = strings.TrimLeft(text, " \t\r\n"); text == "" || (text[0] != '{' && text[0] != '[') {
+	if text = strings.TrimSpace(text); text == "" || (text[0] != '{' && text[0] != '[') {
 		return gjson.Result{}
 	}
 	return gjson.Get(text, path)
