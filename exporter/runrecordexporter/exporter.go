@@ -56,7 +56,10 @@ func (e *recordExporter) Start(ctx context.Context, host component.Host) (err er
 	if e.location, err = e.config.Store.location(); err != nil {
 		return err
 	}
-	e.store, err = recordstore.Open(e.location, recordstore.Settings{Clock: e.clock, Logger: e.telemetry.Logger, GiveUpAfter: e.config.GiveUpAfter})
+	e.store, err = recordstore.Open(e.location, recordstore.Settings{
+		Clock: e.clock, Logger: e.telemetry.Logger, GiveUpAfter: e.config.GiveUpAfter,
+		Expired: func(run record.Key) { control.ExpireRun(control.RunKey(run)) },
+	})
 	if err != nil {
 		return fmt.Errorf("opening %s: %w", e.location, err)
 	}

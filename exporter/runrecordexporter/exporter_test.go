@@ -26,6 +26,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/runstitch/runstitch/exporter/runrecordexporter/internal/metadata"
+	"github.com/runstitch/runstitch/internal/control"
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/record"
 	"github.com/runstitch/runstitch/internal/record/recordtest"
@@ -146,7 +147,16 @@ func TestTheListenerIsGuarded(t *testing.T) {
 	assert.Equal(t, http.StatusOK, status)
 }
 
+// expiries is a control.Expirer that passes on what it hears.
+type expiries chan control.RunKey
+
+func (expiries) StopRun(control.Verdict) control.StopResult { return control.StopNotFound }
+func (expiries) ForgetRun(control.RunKey)                   {}
+func (e expiries) ExpireRun(run control.RunKey)             { e <- run }
+
 func TestRetentionRunsByItself(t *testing.T) {
+	expired := make(expiries, 1)
+	defer control.AddHolder(expired)()
 	f := newFixture(t)
 	f.config.Retention = time.Hour
 	require.NoError(t, f.start(t))
@@ -156,6 +166,7 @@ func TestRetentionRunsByItself(t *testing.T) {
 		status, _ := f.request(t, http.MethodGet, "/api/v1/runs/r", nil)
 		return status == http.StatusNotFound
 	}, time.Minute, 10*time.Millisecond)
+	assert.Equal(t, "r", (<-expired).ID, "saved state is told")
 }
 
 func TestAWriteIsRetriedUntilTheDatabaseTakesIt(t *testing.T) {

@@ -63,6 +63,21 @@ func ForgetRun(run RunKey) {
 	}
 }
 
+// Expirer is a Holder that also hears of the records which retention removes.
+type Expirer interface {
+	// ExpireRun is ForgetRun with no hurry to rewrite a file, since runs expire all the time.
+	ExpireRun(RunKey)
+}
+
+// ExpireRun tells every Expirer that a run's record has passed its retention.
+func ExpireRun(run RunKey) {
+	for _, h := range holders.all() {
+		if expirer, ok := h.(Expirer); ok {
+			expirer.ExpireRun(run)
+		}
+	}
+}
+
 // Status is what a receiver tells an operator about itself.
 type Status struct {
 	Listeners []Listener

@@ -133,7 +133,7 @@ var gapSentences = map[event.Gap]string{
 	event.GapMissingEvents:     "Some events never arrived, so counts may be too low.",
 	event.GapNoModelTraffic:    "No request to a model was seen, so nothing could be counted. A client may have ignored the settings that lead to the proxy.",
 	event.GapRunTooLarge:       "The run has more tasks or calls than can be followed.",
-	event.GapBudgetNotEnforced: "A budget could only be reported, and not enforced.",
+	event.GapBudgetNotEnforced: "A limit that should stop the run could not act.",
 }
 
 // ExplainGap says in a sentence what a gap means.

@@ -34,6 +34,8 @@ type Settings struct {
 	// GiveUpAfter is how long a run with no ending may be silent before its
 	// record stops waiting for one.
 	GiveUpAfter time.Duration
+	// Expired, if set, is told of each run that Expire has removed.
+	Expired func(record.Key)
 	// ReadOnly opens an existing database and never changes it.
 	ReadOnly bool
 }

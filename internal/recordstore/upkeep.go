@@ -137,6 +137,7 @@ func (s *Store) Expire(ctx context.Context, retention time.Duration) error {
 			if err := s.change(ctx, group, false, (*change).removeEnded); err != nil {
 				return err
 			}
+			s.reportExpired(group)
 		}
 		if page.Next == "" {
 			return nil
@@ -146,6 +147,15 @@ func (s *Store) Expire(ctx context.Context, retention time.Duration) error {
 		if _, err := s.Pack(ctx); err != nil {
 			return err
 		}
+	}
+}
+
+func (s *Store) reportExpired(keys []record.Key) {
+	if s.settings.Expired == nil {
+		return
+	}
+	for _, key := range keys {
+		s.settings.Expired(key)
 	}
 }
 

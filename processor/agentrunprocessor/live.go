@@ -72,3 +72,6 @@ func (p *runProcessor) StopRun(verdict control.Verdict) (result control.StopResu
 func (p *runProcessor) ForgetRun(run control.RunKey) {
 	_ = p.streamed.change(func(engine *streamed.Engine) { engine.Erase(run) }) // A fault has been logged.
 }
+
+// ExpireRun implements control.Expirer.
+func (p *runProcessor) ExpireRun(run control.RunKey) { p.ForgetRun(run) }

@@ -112,3 +112,30 @@ func TestADeletedRunLeavesNoContentInSavedState(t *testing.T) {
 		assert.Equal(t, event.BudgetToolCalls, verdictOf(later), "nor a waiting one")
 	})
 }
+
+func TestOnlyARunThatIsOverLosesItsCountsWithItsRecord(t *testing.T) {
+	named := started(event.Labels{Source: event.SourceProxy, Continuable: true})
+	for name, test := range map[string]struct {
+		start  event.Event
+		ending []event.Event
+		kept   bool
+	}{
+		"silent for too long":   {begun(), nil, true},
+		"failed, to be retried": {modelRequest("m"), []event.Event{ended(event.StateFailed, event.ReasonUpstreamError)}, true},
+		"abandoned":             {modelRequest("m"), []event.Event{waitsForTools()}, true},
+		"completed and named":   {named, []event.Event{completed()}, true},
+		"completed":             {begun(), []event.Event{completed()}, false},
+	} {
+		for _, remove := range []func(control.RunKey){control.ForgetRun, control.ExpireRun} {
+			inRig(t, "budgets: {default: {tool_calls: 1}}", func(t *testing.T, r *rig) {
+				s, handle := newStream("r"), durable()
+				r.send(durable(), s.stamp(append([]event.Event{test.start, finished("a", event.OutcomeSucceeded)}, test.ending...)...)...)
+				time.Sleep(time.Hour)
+				remove(control.RunKey{ID: "r"})
+				s.turn++
+				r.send(handle, s.stamp(test.start, requested("b", "f"))...)
+				assert.Equal(t, test.kept, handle.Stopped(), name)
+			})
+		}
+	}
+}

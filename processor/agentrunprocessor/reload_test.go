@@ -64,3 +64,14 @@ func TestAModelThatIsGivenItsPriceIsLetThroughAtOnce(t *testing.T) {
 		assert.Nil(t, r.begin(newStream("c"), modelRequest("mine")))
 	})
 }
+
+func TestAStreamThatWasNotAskedForUsageBarsNoModelUnderANewQuota(t *testing.T) {
+	inRig(t, ownPrices, func(t *testing.T, r *rig) {
+		s, handle, answer := newStream("r"), live(), answerWithoutUsage("mine")
+		r.send(handle, s.stamp(modelRequest("mine"))...)
+		r.reload(t, ownPrices+"quotas: [{per: all, every: day, cost: 1}]")
+		answer.Dialect = "openai-chat" // A new label brings the new limits early.
+		r.send(handle, s.stamp(answer, completed())...)
+		assert.Nil(t, r.begin(newStream("next"), modelRequest("mine")))
+	})
+}

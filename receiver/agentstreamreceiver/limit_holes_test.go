@@ -52,6 +52,10 @@ func TestADeletedRunLeavesNoArgumentsInTheReceiversState(t *testing.T) {
 			g.ending(t, 1)
 			control.ForgetRun(control.RunKey{ID: "r"})
 		},
+		"by retention": func(t *testing.T, g *rig, _ *puppet) {
+			g.push(call+wait, source.HeaderRunID, "r").text(t)
+			control.ExpireRun(control.RunKey{ID: "r"})
+		},
 		"in mid-stream": func(t *testing.T, g *rig, agent *puppet) {
 			agent.say <- call
 			response := g.chat(chatRequest, source.HeaderRunID, "r")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/jonboulle/clockwork"
 	"go.opentelemetry.io/collector/component"
@@ -36,6 +37,8 @@ type streamReceiver struct {
 	cancel  context.CancelFunc
 	sockets *socket.Runs
 	cursors feed.Cursors
+	// drainTimeout is that of the newest config.
+	drainTimeout time.Duration
 
 	proxy     *proxy.Proxy
 	servers   []*http.Server
@@ -60,7 +63,9 @@ func newReceiver(set receiver.Settings, cfg *Config) (*streamReceiver, error) {
 		Logger: set.Logger, Clock: clockwork.NewRealClock(), Emitter: emitter, Reporter: reporter,
 		Directory: new(control.Directory), Waiting: lineage.NewTable(lineage.Settings{MaxRuns: cfg.MaxWaitingRuns, Content: cfg.Content, Clients: cfg.Clients}), Ctx: ctx,
 	}
-	return &streamReceiver{cfg: cfg, settings: set, env: env, cancel: cancel, sockets: socket.NewRuns(env), cursors: feed.Cursors{}}, nil
+	return &streamReceiver{
+		cfg: cfg, settings: set, env: env, cancel: cancel, sockets: socket.NewRuns(env), cursors: feed.Cursors{}, drainTimeout: cfg.DrainTimeout,
+	}, nil
 }
 
 // Start implements component.Component.
@@ -199,13 +204,16 @@ func (r *streamReceiver) ForgetRun(run control.RunKey) {
 	}
 }
 
+// ExpireRun implements control.Expirer.
+func (r *streamReceiver) ExpireRun(run control.RunKey) { r.ForgetRun(run) }
+
 func (r *streamReceiver) status() control.Status {
 	return control.Status{Listeners: r.listeners, Unenforced: r.env.Reporter.UnenforcedSoFar()}
 }
 
 // Shutdown lets open streams run for drain_timeout, and then ends their runs.
 func (r *streamReceiver) Shutdown(ctx context.Context) error {
-	drain, cancel := context.WithTimeout(ctx, r.cfg.DrainTimeout)
+	drain, cancel := context.WithTimeout(ctx, r.drainTimeout)
 	defer cancel()
 	var draining sync.WaitGroup
 	for _, server := range r.servers {

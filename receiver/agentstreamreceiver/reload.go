@@ -17,7 +17,7 @@ import (
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/push"
 )
 
-// reloadable is one signal's share of a receiver. It takes new routes, new push
+// reloadable is one signal's share of a receiver. It takes new routes, clients and push
 // settings, and new authentication, CORS and certificates for its servers.
 type reloadable struct {
 	*sharedcomponent.Share[*streamReceiver]
@@ -36,6 +36,7 @@ func fixedKeys(cfg Config) Config {
 	if push := cfg.Push.Get(); push != nil {
 		cfg.Push = configoptional.Some(PushConfig{Server: fixedServerKeys(push.Server)})
 	}
+	cfg.Clients, cfg.DrainTimeout = nil, 0
 	return cfg
 }
 
@@ -62,6 +63,8 @@ func (s reloadable) Reload(ctx context.Context, untyped component.Config) error 
 		return err
 	}
 	r.env.Waiting.SetMaxAge(r.env.Emitter.AbandonAfter()) // The processor has been reloaded first.
+	r.env.Waiting.SetClients(cfg.Clients)
+	r.drainTimeout = cfg.DrainTimeout
 	for _, server := range r.servers {
 		p := server.Handler.(*port)
 		if err := r.reloadPort(ctx, cfg, server, p); err != nil {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"reflect"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage"
@@ -15,8 +16,8 @@ import (
 	"go.opentelemetry.io/collector/config/confighttp"
 	"go.opentelemetry.io/collector/config/confignet"
 	"go.opentelemetry.io/collector/otelcol"
+	"go.opentelemetry.io/collector/pipeline"
 	"go.opentelemetry.io/collector/service"
-	"go.opentelemetry.io/collector/service/pipelines"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
@@ -112,7 +113,7 @@ func (s *server) reload(ctx context.Context) error {
 		releaseNext, err = holdPorts(next.written)
 	}
 	if err != nil {
-		s.warn(kept + err.Error())
+		s.warn(kept + strings.Join(strings.Fields(err.Error()), " ")) // The Collector's errors have several lines.
 		return nil
 	}
 	old, change := s.cfg, s.chooseChange(next.written)
@@ -173,13 +174,40 @@ func sameFoundation(a, b *otelcol.Config) bool {
 			return false
 		}
 	}
-	streamReceivers := func(p *pipelines.PipelineConfig) []component.ID {
-		return slices.DeleteFunc(slices.Clone(p.Receivers), func(id component.ID) bool { return id.Type() != streamReceiverType })
+	return reflect.DeepEqual(a.Service.Telemetry, b.Service.Telemetry) && maps.Equal(survivorWiring(a), survivorWiring(b))
+}
+
+// wire is a pipeline's use of an agent_stream, of an agent_run, or of both.
+type wire struct {
+	signal              pipeline.Signal
+	receiver, processor component.ID
+	// before names the processors in front of the agent_run.
+	before string
+}
+
+// survivorWiring returns the signals that agent_stream emits, and what feeds agent_run.
+// Any other part of the pipelines can change around those two.
+func survivorWiring(cfg *otelcol.Config) map[wire]bool {
+	wires := map[wire]bool{}
+	for id, p := range cfg.Service.Pipelines {
+		ends := []wire{{signal: id.Signal()}}
+		for i, processor := range p.Processors {
+			if processor.Type() == runProcessorType {
+				ends = append(ends, wire{signal: id.Signal(), processor: processor, before: fmt.Sprint(p.Processors[:i])})
+				wires[ends[len(ends)-1]] = true
+			}
+		}
+		for _, receiver := range p.Receivers {
+			if receiver.Type() != streamReceiverType {
+				continue
+			}
+			for _, end := range ends {
+				end.receiver = receiver
+				wires[end] = true
+			}
+		}
 	}
-	return reflect.DeepEqual(a.Service.Telemetry, b.Service.Telemetry) &&
-		maps.EqualFunc(a.Service.Pipelines, b.Service.Pipelines, func(a, b *pipelines.PipelineConfig) bool {
-			return slices.Equal(a.Processors, b.Processors) && slices.Equal(streamReceivers(a), streamReceivers(b))
-		})
+	return wires
 }
 
 // usedComponents returns the configs of the receivers and exporters that are in a pipeline.

@@ -287,6 +287,18 @@ func TestANewQuotaLeavesNoGapInARunInFlight(t *testing.T) {
 	assert.Contains(t, quotas, `"month"`)
 }
 
+func TestANewPipelineClientOrDrainTimeoutCutsNoStream(t *testing.T) {
+	s := serveAgent(t, func(*Options) {})
+	s.pollUntilTheEnd()
+	finish := s.chat("run")
+	assert.Equal(t, "runstitch: the config was reloaded\n", s.reload(
+		"drain_timeout: 1ms\n", "drain_timeout: 2ms\n    clients: [{name: ours, session_headers: [X-Job]}]\n",
+		"\nexporters:\n", "\nexporters:\n  nop:\n",
+		"  pipelines:\n", "  pipelines:\n    logs/more: {receivers: [agent_stream], exporters: [nop]}\n",
+	))
+	assert.JSONEq(t, `["completed",2,[]]`, finish().Get("[state,usage.tool_calls,gaps]").Raw)
+}
+
 func TestAChangeThatNeedsARestartSaysSo(t *testing.T) {
 	s := serveAgent(t, func(*Options) {})
 	s.options.Content = true

@@ -90,7 +90,7 @@ var runRemedies = []struct {
 	remedy
 }{
 	{record.Label{Dimension: record.ByGap, Value: string(event.GapBudgetNotEnforced)}, remedy{
-		"A budget could only be reported.",
+		"A limit could not act.",
 		"If the run's stream was not read, set the route's dialect. If it has no token counts, have its server report usage. Otherwise put agent_run first in the pipeline, ahead of batch.",
 	}},
 	{record.Label{Dimension: record.ByBudgetStatus, Value: string(event.BudgetUnknown)}, remedy{

@@ -23,11 +23,16 @@ func (g *Engine) Erase(key control.RunKey) {
 
 // needsCounts reports whether a later request would be counted or refused as this run.
 func (r *run) needsCounts() bool {
-	phase := r.Phase()
-	if phase == registry.PhaseContinuable && r.ending.state == event.StateCompleted && r.ending.reason != event.ReasonStoppedAfterTools {
-		return !r.Limits.Stop.IsZero() // Its name is free for a new run, unless that would lift a limit.
+	limited := !r.Limits.Stop.IsZero()
+	switch phase := r.Phase(); {
+	case r.countsRefusals, r.Labels.Source == event.SourceFile:
+		return false
+	case phase == registry.PhaseFinished:
+		return limited && r.ending.state == event.StateInterrupted // Its sender may only have been silent.
+	case phase == registry.PhaseContinuable && r.ending.state == event.StateCompleted && r.ending.reason != event.ReasonStoppedAfterTools:
+		return limited // Its name is free for a new run, unless that would lift a limit.
 	}
-	return phase != registry.PhaseFinished
+	return true
 }
 
 // eraseContent removes all that a user, a model or a tool wrote.

@@ -38,6 +38,8 @@ type turn struct {
 	clockedAt instant.Time
 	// requestModel is the model that its newest request named.
 	requestModel string
+	// usageRequired says that a limit needed usage when it began, so that the proxy asked for it.
+	usageRequired bool
 	// handles are its connections, the newest last.
 	handles []*control.Handle
 }
@@ -114,7 +116,7 @@ func (r *run) openTurn(number int, e *event.Event) *turnRow {
 	}
 	r.countClientTime(when)
 	t := r.turns.Add(number)
-	t.Value = turn{start: when, last: when, clockedAt: g.Now(), scope: scope}
+	t.Value = turn{start: when, last: when, clockedAt: g.Now(), scope: scope, usageRequired: r.Limits.NeedUsage}
 	r.openTurns, r.lastTurn, r.paused = append(r.openTurns, t), max(r.lastTurn, number), false
 	if number == 1 || e.EndsTurn() {
 		// An event that finishes something may be all that we get to see.

@@ -44,10 +44,10 @@ func newModelHistory() modelHistory {
 }
 
 // noteMetering looks at a model call that has just been priced.
-func (r *run) noteMetering(call prices.Call, priced *ledger.Usage, outcome event.Outcome) {
+func (r *run) noteMetering(e *event.Event, call prices.Call, priced *ledger.Usage) {
 	history, model := r.engine.models, cmp.Or(call.Model, call.RequestModel)
 	request := modelRequest{r.Tenant, r.Labels.Route, cmp.Or(call.RequestModel, call.Model)}
-	answered := r.Labels.ModelAPI && outcome == event.OutcomeSucceeded
+	answered := r.Labels.ModelAPI && e.ModelStep.Outcome == event.OutcomeSucceeded
 	var found ledger.Unmetered
 	if priced.Unpriced || (answered && !priced.Cost.Known() && !r.HasPrice(call)) {
 		found.UnpricedModel, found.Unpriced = model, true
@@ -56,9 +56,12 @@ func (r *run) noteMetering(call prices.Call, priced *ledger.Usage, outcome event
 	case !r.Limits.NeedUsage || !r.Labels.ModelAPI:
 	case priced.Tokens().Known() || priced.Cost.Known():
 		history.reporting.Add(request, struct{}{})
+		if earlier, ok := history.unmetered.Peek(request); ok && earlier.Silent {
+			history.unmetered.Remove(request)
+		}
 	case answered:
 		r.markUsageLimitsUnenforced()
-		if !history.reporting.Contains(request) {
+		if t := r.turns.Find(e.Turn); t != nil && t.Value.usageRequired && !history.reporting.Contains(request) {
 			found.SilentModel, found.Silent, found.Free = model, true, r.IsFree(call)
 		}
 	}

@@ -117,7 +117,7 @@ func (r *run) settleModelCall(span spanform.Finished) {
 	priced := r.Price(call)
 	step.Usage, e.ModelStep = priced.Usage, &step
 	book.settled.Merge(priced)
-	r.noteMetering(call, &priced, step.Outcome)
+	r.noteMetering(e, call, &priced)
 	if e.CloseOut && !r.engine.live && priced.Tokens().Int() > 0 && len(book.cutOff) < maxPending {
 		book.cutOff = append(book.cutOff, modelUsage{e.Turn, e.Model, priced.Usage})
 	}

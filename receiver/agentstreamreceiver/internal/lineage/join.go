@@ -34,7 +34,7 @@ const streamingPatience = time.Second
 
 // Join finds or begins the request's run.
 func (t *Table) Join(request *Request) Decision {
-	c := newClues(request, t.clients)
+	c := newClues(request, *t.clients.Load())
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	m := t.matchDeeply(c)
@@ -72,7 +72,7 @@ func (t *Table) Join(request *Request) Decision {
 
 // Peek returns the run that the request continues, if any, and changes nothing.
 func (t *Table) Peek(request *Request) (run turn.Run, continues bool) {
-	c := newClues(request, t.clients)
+	c := newClues(request, *t.clients.Load())
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	r := t.matchDeeply(c).run

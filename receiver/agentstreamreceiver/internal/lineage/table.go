@@ -5,6 +5,7 @@ import (
 	"container/list"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/runstitch/runstitch/internal/content"
@@ -41,7 +42,7 @@ const (
 // concurrent use.
 type Table struct {
 	settings Settings
-	clients  []*client
+	clients  atomic.Pointer[[]*client]
 
 	mu     sync.Mutex
 	store  *statestore.Store
@@ -65,7 +66,7 @@ type Table struct {
 func NewTable(settings Settings) *Table {
 	const answersKept = 1 << 15
 	t := &Table{
-		settings: settings, clients: newClients(settings.Clients), maxAge: lifecycle.DefaultAbandonAfter,
+		settings: settings, maxAge: lifecycle.DefaultAbandonAfter,
 		runs: map[digest]*run{}, names: map[digest]*run{}, legacy: map[digest]*run{}, index: index{},
 		resting: map[class]*list.List{}, answered: recentSet[answeredKey]{size: answersKept},
 		snapshots: snapshots{byName: map[digest]*list.Element{}},
@@ -73,8 +74,12 @@ func NewTable(settings Settings) *Table {
 	for _, c := range [...]class{classWaiting, classNamed, classStopped, classRetried} {
 		t.resting[c] = list.New()
 	}
+	t.SetClients(settings.Clients)
 	return t
 }
+
+// SetClients replaces the profiles that are added to the built-in ones. They must be valid.
+func (t *Table) SetClients(profiles []Profile) { t.clients.Store(new(newClients(profiles))) }
 
 // SetMaxAge says how long a run can be continued, which is the processor's
 // abandon_after, or 0 for its default. Nothing expires before the first lookup.
