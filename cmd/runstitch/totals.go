@@ -42,6 +42,9 @@ group of them, the costliest first. It works whether or not serve is running.`,
 			if limit == 0 || (asJSON || asCSV) && !cmd.Flags().Changed("limit") {
 				query.Limit = math.MaxInt32
 			}
+			if !asJSON {
+				query.Detail = record.WithoutTools
+			}
 			var totals *record.Totals
 			if cmd.Flags().Changed("server") {
 				totals, err = totalsFromServer(cmd.Context(), server, query)

@@ -102,6 +102,10 @@ func (e *recordExporter) open(ctx context.Context, retry clockwork.Ticker, tried
 		}
 		markTried()
 		if err == nil {
+			if e.config.HTTP.HasValue() {
+				// The first reader then finds most of the index in memory. A failure shows again to that reader.
+				_, _ = e.store.Totals(ctx, record.TotalsQuery{GroupBy: record.ByAgent}, nil)
+			}
 			return
 		}
 		select {

@@ -10,6 +10,7 @@ import (
 // compiled for each width. Bit-packed columns take a third less room, and twice the time.
 type column interface {
 	at(position int) int64
+	highest() int64
 	// sum adds up the values at up to BlockSize positions.
 	sum(positions []int32) uint64
 	// gather returns the values at some positions, which must fit an int32. It reuses into.
@@ -80,6 +81,8 @@ func narrow[T cell](values []int64, base int64) *offsets[T] {
 
 func (c *offsets[T]) at(position int) int64 { return c.base + int64(c.cells[position]) }
 
+func (c *offsets[T]) highest() int64 { return c.base + int64(slices.Max(c.cells)) }
+
 func (c *offsets[T]) sum(positions []int32) uint64 {
 	total, cells := uint64(c.base)*uint64(len(positions)), c.cells
 	for _, position := range positions {
@@ -146,6 +149,8 @@ func (c *offsets[T]) size() int { return len(c.cells) * binary.Size(T(0)) }
 type constant int64
 
 func (c constant) at(int) int64 { return int64(c) }
+
+func (c constant) highest() int64 { return int64(c) }
 
 func (c constant) sum(positions []int32) uint64 { return uint64(c) * uint64(len(positions)) }
 

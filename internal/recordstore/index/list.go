@@ -128,6 +128,9 @@ func (l *lister) collect() {
 	default:
 	}
 	had, byCost := len(l.best), l.Query.Sort == record.SortCost
+	if had == l.n && amounts.highest()+1 < l.best[had-1].Amount {
+		return
+	}
 	for _, row := range l.rows() {
 		amount := amounts.at(int(row))
 		if amount > 0 && byCost {
