@@ -27,6 +27,7 @@ type change struct {
 	store *Store
 	now   record.Time
 	runs  map[record.Key]*run
+	heads headWriter
 
 	saved, removed, newChunks, clearedChunks, oldTerms, newTerms, changedRuns rows
 	// erased are the segments whose blocks have the names of runs that are now gone.
@@ -73,7 +74,7 @@ func (c *change) load(keys []record.Key, create bool) error {
 		return err
 	}
 	var scanner runScanner
-	if err := c.queryRows(selectRunsToChange, keyRows(keys), append(scanner.into(), &scanner.next.spans), scanner.take); err != nil {
+	if err := c.query(selectRunsToChange, c.backend.keys(keys), append(scanner.into(), &scanner.next.spans), scanner.take); err != nil {
 		return err
 	}
 	c.runs = scanner.byKey()
@@ -135,10 +136,7 @@ func (c *change) settle(rebuilds []*rebuild) error {
 		r.spans = r.builder.Spans()
 		c.schedule(r)
 		head := r.builder.Head(r.patience)
-		encoded, err := encodeHead(head)
-		if err != nil {
-			return err
-		}
+		encoded := c.heads.encode(head)
 		started, terms := head.Order, termsOf(head)
 		if !started.Known() {
 			started = r.started // None of its spans can be read.

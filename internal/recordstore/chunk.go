@@ -3,19 +3,18 @@ package recordstore
 import (
 	"bytes"
 	"errors"
-	"io"
 	"iter"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/klauspost/compress/s2"
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/record"
+	"github.com/runstitch/runstitch/internal/recordstore/wire"
 )
 
-// A chunk is what one batch held of one run: storedSpans as JSON Lines, compressed with S2.
+// A chunk is what one batch held of one run: a stream of storedSpans, compressed with S2.
 
 var errNewerFormat = errors.New("it was written by a newer Runstitch")
 
@@ -35,14 +34,13 @@ type arrival struct {
 }
 
 // gather groups spans by run. It does the work that needs no transaction.
-func (s *Store) gather(spans iter.Seq2[record.Key, *record.Span]) ([]*arrival, error) {
+func (s *Store) gather(spans iter.Seq2[record.Key, *record.Span]) []*arrival {
 	var (
 		arrivals []*arrival
-		line     bytes.Buffer
-		stored   storedSpan
+		writer   spanWriter
+		encoded  []byte
 	)
 	byKey := map[record.Key]*arrival{}
-	encoder := jsontext.NewEncoder(&line, event.JSONOptions)
 	for key, span := range spans {
 		a := byKey[key]
 		if a == nil {
@@ -55,19 +53,15 @@ func (s *Store) gather(spans iter.Seq2[record.Key, *record.Span]) ([]*arrival, e
 		if span.EndsTurn() {
 			a.endedTurn, a.finished = max(a.endedTurn, span.Turn, 1), a.finished || span.Type == event.TypeRunFinished
 		}
-		line.Reset()
-		stored = storeSpan(span)
-		if err := json.MarshalEncode(encoder, &stored); err != nil {
-			return nil, err
-		}
-		a.chunk = append(a.chunk, line.Bytes()...)
+		encoded = writer.appendTo(encoded[:0], span)
+		a.chunk = append(a.chunk, encoded...)
 	}
 	var packed []byte
 	for _, a := range arrivals {
 		packed = s2.Encode(packed[:cap(packed)], a.chunk)
 		a.chunk = append(a.chunk[:0], packed...)
 	}
-	return arrivals, nil
+	return arrivals
 }
 
 func (s *Store) newArrival(key record.Key, first record.Time) *arrival {
@@ -92,10 +86,9 @@ func digest(chunk []byte) int64 { return int64(max(xxhash.Sum64(chunk), 1)) }
 
 // chunkReader keeps its buffers from one chunk to the next.
 type chunkReader struct {
-	lines   []byte
-	decoder jsontext.Decoder
-	stored  storedSpan
-	span    record.Span
+	unpacked []byte
+	stored   storedSpan
+	span     record.Span
 }
 
 // maxChunkBytes is far above any batch. A larger size is a sign of damage.
@@ -107,15 +100,12 @@ func (c *chunkReader) addTo(r *rebuild, chunk []byte) error {
 	if err != nil || size > maxChunkBytes {
 		return s2.ErrCorrupt
 	}
-	if c.lines, err = s2.Decode(c.lines[:cap(c.lines)], chunk); err != nil {
+	if c.unpacked, err = s2.Decode(c.unpacked[:cap(c.unpacked)], chunk); err != nil {
 		return err
 	}
-	c.decoder.Reset(bytes.NewBuffer(c.lines), event.JSONOptions)
-	for {
-		c.stored = storedSpan{Version: 1}
-		switch err := json.UnmarshalDecode(&c.decoder, &c.stored); {
-		case errors.Is(err, io.EOF):
-			return nil
+	for rest := c.unpacked; len(rest) > 0; {
+		rest, err = c.read(rest)
+		switch {
 		case err != nil:
 			return err
 		case c.stored.Version > formatVersion:
@@ -129,4 +119,18 @@ func (c *chunkReader) addTo(r *rebuild, chunk []byte) error {
 		c.span = c.stored.restore()
 		r.builder.Add(&c.span)
 	}
+	return nil
 }
+
+// read sets c.stored to the first value of a stream, and returns the rest.
+func (c *chunkReader) read(stream []byte) (rest []byte, err error) {
+	c.stored = storedSpan{Version: 1}
+	if !isJSON(stream) {
+		return wire.Read(stream, &c.stored, (*storedSpan).fields)
+	}
+	line, rest, _ := bytes.Cut(stream, []byte{'\n'})
+	return rest, json.Unmarshal(line, &c.stored, event.JSONOptions)
+}
+
+// isJSON tells the two stored forms apart.
+func isJSON(stored []byte) bool { return len(stored) > 0 && stored[0] == '{' }

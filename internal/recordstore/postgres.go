@@ -105,6 +105,10 @@ func columnOf[T any](all rows, column int) []T {
 	return values
 }
 
+func (postgresBackend) keys(keys []record.Key) []any {
+	return []any{convert(keys, func(k record.Key) string { return k.ID }), convert(keys, func(k record.Key) string { return k.Tenant })}
+}
+
 // lock takes its locks in order, so that two writers cannot deadlock.
 func (postgresBackend) lock(w *session, keys []record.Key) error {
 	var locks []int64

@@ -74,14 +74,6 @@ func (s *runScanner) byKey() map[record.Key]*run {
 	return runs
 }
 
-func keyRows(keys []record.Key) rows {
-	all := make(rows, 0, len(keys))
-	for _, key := range keys {
-		all.add(key.ID, key.Tenant)
-	}
-	return all
-}
-
 func numRows(nums []int64) rows {
 	all := make(rows, 0, len(nums))
 	for _, num := range nums {
@@ -93,7 +85,10 @@ func numRows(nums []int64) rows {
 // loadRuns returns those of the runs that have a row.
 func loadRuns(s *session, keys []record.Key) (map[record.Key]*run, error) {
 	var scanner runScanner
-	err := s.queryRows(selectRunsByKey, keyRows(keys), scanner.into(), scanner.take)
+	if len(keys) == 0 {
+		return scanner.byKey(), nil
+	}
+	err := s.query(selectRunsByKey, s.backend.keys(keys), scanner.into(), scanner.take)
 	return scanner.byKey(), err
 }
 

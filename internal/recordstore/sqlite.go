@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"modernc.org/sqlite"
 	sqlitelib "modernc.org/sqlite/lib"
 
@@ -167,6 +168,20 @@ func (sqliteBackend) batches(all rows, run func(args []any) error) error {
 		}
 	}
 	return nil
+}
+
+// keys gives one JSON object, with a tenant for each id. An id may stand in it twice.
+func (sqliteBackend) keys(keys []record.Key) []any {
+	object := append(make([]byte, 0, 48*len(keys)), '{')
+	for i, key := range keys {
+		if i > 0 {
+			object = append(object, ',')
+		}
+		// The only error is for broken UTF-8, which no stored key has.
+		object, _ = jsontext.AppendQuote(object, key.ID)
+		object, _ = jsontext.AppendQuote(append(object, ':'), key.Tenant)
+	}
+	return []any{string(append(object, '}'))}
 }
 
 // lock has nothing to do: a write holds the whole database.

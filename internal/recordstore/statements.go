@@ -15,7 +15,7 @@ const runColumns = `num, id, tenant, started, stage, patience, coalesce(due, 0),
 
 func runsByKey(columns string) statement {
 	return statement{
-		sqlite: `SELECT ` + columns + ` FROM runstitch_runs WHERE id = ? AND tenant = ?`,
+		sqlite: `SELECT ` + columns + ` FROM (SELECT key, value FROM json_each(?)) k CROSS JOIN runstitch_runs ON id = k.key AND tenant = k.value`,
 		postgres: `SELECT r.* FROM unnest($1::text[], $2::text[]) k (wanted_id, wanted_tenant),
 			LATERAL (SELECT ` + columns + ` FROM runstitch_runs WHERE id = wanted_id AND tenant = wanted_tenant LIMIT 1) r`,
 	}

@@ -78,6 +78,8 @@ type backend interface {
 	context(ctx context.Context) context.Context
 	// batches calls run with the arguments for a statement about many rows.
 	batches(all rows, run func(args []any) error) error
+	// keys returns the arguments for a statement that runsByKey made.
+	keys(keys []record.Key) []any
 	// lock keeps other processes from writing these runs until the transaction
 	// ends. With no keys it locks the schema.
 	lock(w *session, keys []record.Key) error

@@ -65,7 +65,7 @@ func asJSON(t *testing.T, value any) string {
 	return out.String()
 }
 
-// A failure here means that a record shows a field that storedspan.go does not keep.
+// A failure here means that a record shows a field that storedspan.go or fields.go does not keep.
 func TestAStoredSpanGivesTheSameRecord(t *testing.T) {
 	for _, kind := range event.Types {
 		span := filled[record.Span]()
@@ -74,21 +74,19 @@ func TestAStoredSpanGivesTheSameRecord(t *testing.T) {
 		direct := record.NewBuilder(record.Key{})
 		direct.Add(span)
 
-		arrivals, err := (&Store{}).gather(func(yield func(record.Key, *record.Span) bool) { yield(record.Key{}, span) })
-		require.NoError(t, err)
+		arrivals := (&Store{}).gather(func(yield func(record.Key, *record.Span) bool) { yield(record.Key{}, span) })
 		stored := &rebuild{builder: record.NewBuilder(record.Key{})}
 		require.NoError(t, new(chunkReader).addTo(stored, arrivals[0].chunk))
 		require.JSONEq(t, asJSON(t, direct.Record(record.AwaitEnding)), asJSON(t, stored.builder.Record(record.AwaitEnding)), kind)
 	}
 }
 
-// A failure here means that a row has a field that storedhead.go does not keep.
+// A failure here means that a row has a field that storedhead.go or fields.go does not keep.
 func TestAStoredHeadGivesTheSameRow(t *testing.T) {
 	want := filled[record.Head]()
 	want.State, want.Tools[0].Runs, want.Tools[0].FailedRuns, want.Models[0].CacheWrite1hTokens = event.StateFailed, 1, 1, event.Count{}
 	want.SetTools(want.Tools)
-	encoded, err := encodeHead(want)
-	require.NoError(t, err)
+	encoded := new(headWriter).encode(want)
 	got, version, err := decodeHead(&run{key: want.Key(), started: want.Order, head: encoded})
 	require.NoError(t, err)
 	require.Equal(t, formatVersion, version)

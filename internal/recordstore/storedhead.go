@@ -1,6 +1,7 @@
 package recordstore
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/record"
+	"github.com/runstitch/runstitch/internal/recordstore/wire"
 )
 
 // storedHead is the head column. The run's key and order are other columns of its row.
@@ -88,9 +90,15 @@ func (s storedModel) restore() record.ModelUsage {
 	return record.ModelUsage{Name: s.Name, Usage: s.storedUsage.restore(), UnpricedTokens: s.UnpricedTokens}
 }
 
-func encodeHead(h *record.Head) ([]byte, error) {
-	u := &h.Usage
-	return json.Marshal(&storedHead{
+// headWriter keeps its buffers from one head to the next.
+type headWriter struct {
+	stored storedHead
+	buffer []byte
+}
+
+func (w *headWriter) encode(h *record.Head) []byte {
+	u, before := &h.Usage, w.stored
+	w.stored = storedHead{
 		Version: formatVersion, TraceID: string(h.TraceID),
 		storedLabels: storedLabels{
 			Source: event.Source(h.Source), Route: string(h.Route), Dialect: string(h.Dialect), Agent: string(h.Agent), Model: string(h.Model),
@@ -103,17 +111,24 @@ func encodeHead(h *record.Head) ([]byte, error) {
 			DurationMS: u.DurationMS, storedUsage: storeUsage(u.Spent()), TokensPartial: u.TokensPartial, CostPartial: u.CostPartial,
 			ContextTokens: u.ContextTokens, ToolCalls: u.ToolCalls, Retries: u.Retries,
 		},
-		Budgets: convert(h.Budgets, storeBudget), Tools: convert(h.Tools, storeTool), Models: convert(h.Models, storeModel),
-	}, event.JSONOptions)
+		Budgets: convertInto(before.Budgets, h.Budgets, storeBudget), Tools: convertInto(before.Tools, h.Tools, storeTool),
+		Models: convertInto(before.Models, h.Models, storeModel),
+	}
+	w.buffer = wire.Append(w.buffer[:0], &w.stored, (*storedHead).fields)
+	return bytes.Clone(w.buffer)
 }
 
 // decodeHead reads a run's head, and says in which format it was.
 func decodeHead(r *run) (h *record.Head, version int, err error) {
 	s := storedHead{Version: 1}
-	if err := json.Unmarshal(r.head, &s, event.JSONOptions); err != nil {
-		return nil, 0, err
+	if isJSON(r.head) {
+		err = json.Unmarshal(r.head, &s, event.JSONOptions)
+	} else {
+		_, err = wire.Read(r.head, &s, (*storedHead).fields)
 	}
 	switch {
+	case err != nil:
+		return nil, 0, err
 	case s.Version > formatVersion:
 		return nil, 0, errNewerFormat
 	case !slices.Contains(event.States, s.State):
@@ -153,7 +168,7 @@ type storedLive struct {
 // EncodeLive returns the stored form of a turn in flight, as one line.
 func EncodeLive(l *record.Live) []byte {
 	encoded, _ := json.Marshal(&storedSpan{ // Strings and numbers cannot fail.
-		Version: formatVersion, TraceID: l.TraceID, Notes: storeEvents(l.Events),
+		Version: formatVersion, TraceID: l.TraceID, Notes: storeEvents(nil, l.Events),
 		storedEvent: storedEvent{Turn: l.Turn, StartedAt: storedTime(l.StartedAt), storedLabels: storeLabels(&l.Labels)},
 		Live: &storedLive{
 			storedUsage: storeUsage(l.Usage), ContextTokens: l.ContextTokens, ToolCalls: l.ToolCalls,

@@ -9,18 +9,21 @@ import (
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/record"
+	"github.com/runstitch/runstitch/internal/recordstore/wire"
 	"github.com/runstitch/runstitch/internal/spanform"
 )
 
 // The stored types are the format on disk, and are apart from the public JSON so
-// that either can change alone. A field may be added at any time. To rename one or
-// change its meaning, raise formatVersion, add a step like those in version1.go,
-// and add a migration so that older collectors stay out.
+// that either can change alone. Spans and heads are written as fields.go says. Their
+// JSON form is that of version 1, and of turns in flight.
+//
+// A field may be added at any time. To change its meaning, raise formatVersion, add a
+// step like those in version1.go, and add a migration so that older collectors stay out.
 
 // formatVersion is in each stored span and head. Version 1 had no such field.
 const formatVersion = 2
 
-// storedSpan is one line of a chunk: a span, or a saved turn in flight.
+// storedSpan is one value of a chunk: a span, or a saved turn in flight.
 type storedSpan struct {
 	Version int      `json:"v"`
 	ID      uint64   `json:"span,omitzero"`
@@ -129,8 +132,9 @@ func (s *storedEvent) restore() event.Event {
 	return e
 }
 
-func storeEvents(events []event.Event) (stored []storedEvent) {
-	stored = slices.Grow(stored, len(events))
+// storeEvents reuses stored.
+func storeEvents(stored []storedEvent, events []event.Event) []storedEvent {
+	stored = slices.Grow(stored[:0], len(events))
 	for i := range events {
 		stored = append(stored, storeEvent(&events[i]))
 	}
@@ -145,17 +149,27 @@ func restoreEvents(stored []storedEvent) (events []event.Event) {
 	return events
 }
 
-func storeSpan(s *record.Span) storedSpan {
-	stored := storedSpan{Version: formatVersion, ID: s.ID, TraceID: s.TraceID, storedEvent: storeEvent(&s.Event), Foreign: s.Foreign, Notes: storeEvents(s.Notes)}
+// spanWriter keeps its buffers from one span to the next.
+type spanWriter struct {
+	stored storedSpan
+	totals storedTotals
+}
+
+// appendTo adds a span to a chunk that is not compressed yet.
+func (w *spanWriter) appendTo(chunk []byte, s *record.Span) []byte {
+	w.stored = storedSpan{
+		Version: formatVersion, ID: s.ID, TraceID: s.TraceID, storedEvent: storeEvent(&s.Event), Foreign: s.Foreign, Notes: storeEvents(w.stored.Notes, s.Notes),
+	}
 	if t := s.Totals; t != nil {
-		stored.Totals = &storedTotals{
+		w.stored.Totals = &w.totals
+		w.totals = storedTotals{
 			DurationMS: t.DurationMS, Usage: storeUsage(t.Usage), TokensPartial: t.TokensPartial, CostPartial: t.CostPartial,
-			ContextTokens: t.ContextTokens, ToolCalls: t.ToolCalls, Retries: t.Retries, Budgets: convert(t.Budgets, storeBudget),
+			ContextTokens: t.ContextTokens, ToolCalls: t.ToolCalls, Retries: t.Retries, Budgets: convertInto(w.totals.Budgets, t.Budgets, storeBudget),
 			Summary: t.Summary, Warnings: t.Warnings, Looped: t.Looped, ClaimedAfterFailure: t.ClaimedAfterFailure, Quiet: t.Quiet,
 			Spans: t.Spans, Withdrawn: t.Withdrawn, Placed: t.Placed, MergedInto: t.MergedInto,
 		}
 	}
-	return stored
+	return wire.Append(chunk, &w.stored, (*storedSpan).fields)
 }
 
 func (s *storedSpan) restore() record.Span {
@@ -272,29 +286,34 @@ type storedQuota struct {
 	Every    string           `json:"every"`
 	Label    string           `json:"label,omitzero"`
 	Measure  event.BudgetName `json:"measure"`
-	RenewsAt time.Time        `json:"renews_at,omitzero"`
+	RenewsAt storedTime       `json:"renews_at,omitzero"`
 	Refusals int64            `json:"refusals,omitzero"`
 }
 
 func storeBudget(b event.Budget) storedBudget {
 	stored := storedBudget{Name: b.Name, Limit: b.Limit, Consumed: b.Consumed, Status: b.Status, Explanation: b.Explanation}
-	if b.Quota != (event.Quota{}) {
-		stored.Quota = new(storedQuota(b.Quota))
+	if q := b.Quota; q != (event.Quota{}) {
+		stored.Quota = &storedQuota{Per: q.Per, Every: q.Every, Label: q.Label, Measure: q.Measure, RenewsAt: storeTime(q.RenewsAt), Refusals: q.Refusals}
 	}
 	return stored
 }
 
 func (s storedBudget) restore() event.Budget {
 	b := event.Budget{Name: s.Name, Limit: s.Limit, Consumed: s.Consumed, Status: s.Status, Explanation: s.Explanation}
-	if s.Quota != nil {
-		b.Quota = event.Quota(*s.Quota)
+	if q := s.Quota; q != nil {
+		b.Quota = event.Quota{Per: q.Per, Every: q.Every, Label: q.Label, Measure: q.Measure, RenewsAt: q.RenewsAt.restore(), Refusals: q.Refusals}
 	}
 	return b
 }
 
 // convert returns nil for an empty list.
-func convert[From, To any](list []From, change func(From) To) (converted []To) {
-	converted = slices.Grow(converted, len(list))
+func convert[From, To any](list []From, change func(From) To) []To {
+	return convertInto(nil, list, change)
+}
+
+// convertInto reuses a list.
+func convertInto[From, To any](converted []To, list []From, change func(From) To) []To {
+	converted = slices.Grow(converted[:0], len(list))
 	for _, item := range list {
 		converted = append(converted, change(item))
 	}

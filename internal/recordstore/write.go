@@ -39,10 +39,7 @@ type Written struct {
 // Write stores spans. It succeeds only once all are durable. After a failure they
 // can be sent again.
 func (s *Store) Write(ctx context.Context, spans iter.Seq2[record.Key, *record.Span]) (Written, error) {
-	arrivals, err := s.gather(spans)
-	if err != nil {
-		return Written{}, err
-	}
+	arrivals := s.gather(spans)
 	written := Written{Runs: len(arrivals)}
 	for group := range slices.Chunk(arrivals, runsPerWrite) {
 		keys := make([]record.Key, len(group))

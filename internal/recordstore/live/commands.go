@@ -152,7 +152,15 @@ func (v *View) Delete(ctx context.Context, keys []record.Key) error {
 }
 
 func (v *View) forget(key record.Key) {
-	v.withFlight(key, func(s *shard, f *flight) { s.remove(key, f) })
+	s := &v.shards[shardOf(key.ID)]
+	s.mu.Lock()
+	if f := s.flights[key]; f != nil {
+		s.remove(key, f)
+	}
+	// The id may begin a new run.
+	delete(s.stored, key)
+	delete(s.storedBefore, key)
+	s.mu.Unlock()
 	v.holders.ForgetRun(control.RunKey(key))
 }
 

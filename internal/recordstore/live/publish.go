@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/runstitch/runstitch/internal/record"
 	"github.com/runstitch/runstitch/internal/recordstore"
 )
 
@@ -92,6 +93,7 @@ func (v *View) save(ctx context.Context, all bool) error {
 func (s *shard) snapshot(now time.Time) (runs []byte, changed bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.stored, s.storedBefore = make(map[record.Key]int, len(s.stored)), s.stored
 	for key, f := range s.flights {
 		switch silence := now.Sub(f.lastHeard); {
 		case silence >= silentLife, f.ended && silence >= endedLife:

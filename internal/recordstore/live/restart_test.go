@@ -86,3 +86,13 @@ func TestARefusedRequestDoesNotReopenAStoppedRun(t *testing.T) {
 	assert.Equal(t, []string{"r cancelled"}, listed(t, v, record.Query{}))
 	assert.Equal(t, event.StateCancelled, get(t, v, run.Key).State)
 }
+
+func TestLogsThatComeAfterTheirTurnWasStoredAreNotHeld(t *testing.T) {
+	v, run := newView(t, storetest.SQLite(t)), recordtest.NewRun("", "r", recordtest.Epoch)
+	late := run.Logs(started, deployRequested)
+	v.Forget(storetest.Write(t, v.store, run.End(event.StateAwaitingInput, event.ReasonClientTool).Spans...))
+	v.Add(late)
+	assert.Empty(t, v.shards[shardOf("r")].flights)
+	v.Add(run.NextTurn().Logs(started))
+	assert.Equal(t, []string{"r running"}, listed(t, v, record.Query{}))
+}

@@ -64,6 +64,9 @@ type shard struct {
 	// publishedAt is zero if the database has no copy.
 	publishedAt time.Time
 	size        int
+	// stored has the turns whose endings were stored in this interval and in the one
+	// before. Their logs often come later, and would only be held for nothing.
+	stored, storedBefore map[record.Key]int
 }
 
 // NewView returns an empty view on top of a store.
@@ -71,7 +74,7 @@ func NewView(records *recordstore.Store, clock clockwork.Clock) *View {
 	v := &View{store: records, clock: clock, collector: rand.Int64(), startedAt: clock.Now(), urgent: make(chan struct{}, 1), answerWait: answerWait}
 	v.holders = holders{StopRun: control.StopRun, ForgetRun: control.ForgetRun}
 	for i := range v.shards {
-		v.shards[i].flights = map[record.Key]*flight{}
+		v.shards[i].flights, v.shards[i].stored = map[record.Key]*flight{}, map[record.Key]int{}
 	}
 	return v
 }
@@ -120,7 +123,7 @@ func (v *View) add(log plog.LogRecord, now time.Time) {
 		}
 		return
 	}
-	if f == nil && len(s.flights) >= runsPerShard {
+	if f == nil && (len(s.flights) >= runsPerShard || s.isStored(key, l.body)) {
 		return
 	}
 	if f == nil || (f.ended && l.kind == event.TypeRunStarted) {
@@ -147,16 +150,33 @@ func (v *View) add(log plog.LogRecord, now time.Time) {
 // Forget lets go of the turns whose endings are stored.
 func (v *View) Forget(endings []recordstore.Ending) {
 	for _, ending := range endings {
-		v.withFlight(ending.Key, func(s *shard, f *flight) {
-			if len(f.unread) > 0 {
-				f.head.Turn = max(f.head.Turn, int(gjson.Get(f.unread[len(f.unread)-1].body, "turn").Int()))
-			}
-			if f.head.Turn <= ending.Turn {
-				s.remove(ending.Key, f)
-			}
-		})
+		v.shards[shardOf(ending.Key.ID)].forget(ending)
 	}
 }
+
+func (s *shard) forget(ending recordstore.Ending) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f := s.flights[ending.Key]; f != nil {
+		if len(f.unread) > 0 {
+			f.head.Turn = max(f.head.Turn, turnOf(f.unread[len(f.unread)-1].body))
+		}
+		if f.head.Turn <= ending.Turn {
+			s.remove(ending.Key, f)
+		}
+	}
+	if len(s.stored) < runsPerShard {
+		s.stored[ending.Key] = ending.Turn
+	}
+}
+
+// isStored reports whether an event is of a turn whose ending has just been stored.
+func (s *shard) isStored(key record.Key, body string) bool {
+	stored := max(s.stored[key], s.storedBefore[key])
+	return stored > 0 && turnOf(body) <= stored
+}
+
+func turnOf(body string) int { return int(gjson.Get(body, "turn").Int()) }
 
 // withFlight calls do under the shard's lock, if the run is in flight here.
 func (v *View) withFlight(key record.Key, do func(*shard, *flight)) {
@@ -205,5 +225,5 @@ func (v *View) sightings(ctx context.Context, tenant, id string) (map[record.Key
 // withdrawn, or a quota refused the request that would have begun the run.
 func mayLeaveNoRecord(ending string) bool {
 	reason := event.Reason(gjson.Get(ending, "reason").Str)
-	return reason == event.ReasonRedirected || reason == event.ReasonQuota && gjson.Get(ending, "turn").Int() <= 1
+	return reason == event.ReasonRedirected || reason == event.ReasonQuota && turnOf(ending) <= 1
 }
