@@ -18,6 +18,7 @@ var (
 	only      = flag.String("run", "", "run only the benchmarks that match this regular expression")
 	repeats   = flag.Int("count", 3, "runs of each measurement; the median is printed")
 	bareProxy = flag.String("bare-proxy", "", "internal: be the bare ReverseProxy for this upstream")
+	loopFor   = flag.Int("loop", 0, "internal: be a command that makes so many requests to OPENAI_BASE_URL")
 )
 
 var benchmarks = []struct {
@@ -25,6 +26,7 @@ var benchmarks = []struct {
 	run  func()
 }{
 	{"requests", costPerRequest},
+	{"large", costOfLargeRequests},
 	{"money", costOfMoney},
 	{"proxy", proxyCPU},
 	{"delay", proxyDelay},
@@ -51,6 +53,10 @@ func main() {
 		serveBareProxy(flag.Arg(0), *bareProxy)
 		return
 	}
+	if *loopFor > 0 {
+		commandLoop(*loopFor).runLoop(os.Getenv("OPENAI_BASE_URL"), listedModel, "1")
+		return
+	}
 	scratch = must(os.MkdirTemp("", "runstitch-bench"))
 	defer os.RemoveAll(scratch)
 	wanted := regexp.MustCompile(*only)
@@ -60,6 +66,7 @@ func main() {
 			benchmark.run()
 		}
 	}
+	printGoals()
 }
 
 // contender measures one program once, and returns one figure per column.
@@ -69,22 +76,26 @@ type contender struct {
 }
 
 // compare takes turns between the contenders, so that a slow spell of the
-// machine falls on all. It prints medians, and their ratios to the first row.
-func compare(columns []string, contenders ...contender) {
+// machine falls on all. It prints medians and their ratios to the first row, and
+// returns the medians by contender and column.
+func compare(columns []string, contenders ...contender) [][]float64 {
 	samples := make([][][]float64, len(contenders))
 	for range *repeats {
 		for i, c := range contenders {
 			samples[i] = append(samples[i], c.measure())
 		}
 	}
+	medians := make([][]float64, len(contenders))
 	for i, c := range contenders {
-		fmt.Printf("  %-34s", c.name)
+		fmt.Printf("  %-38s", c.name)
 		for column, unit := range columns {
 			figure := median(samples[i], column)
-			fmt.Printf(" %12.2f %s (%.2fx)", figure, unit, figure/median(samples[0], column))
+			medians[i] = append(medians[i], figure)
+			fmt.Printf(" %12.2f %s (%.2fx)", figure, unit, figure/medians[0][column])
 		}
 		fmt.Println()
 	}
+	return medians
 }
 
 func median(samples [][]float64, column int) float64 {

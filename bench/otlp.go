@@ -110,11 +110,12 @@ const acceptedMetric = "otelcol_receiver_accepted_spans"
 func interleavedRuns() {
 	const runs = 20_000
 	batches := otlpBatches(runs, agentSpan)
-	compare([]string{"k spans/CPU s", "MiB peak"},
+	medians := compare([]string{"k spans/CPU s", "MiB peak"},
 		processing("groupbytrace", *stock, "groupbytrace", "wait_duration: 5s", batches, "otelcol_processor_groupbytrace_spans_released", runs*spansPerRun),
 		processing("no processor", *stock, "", "", batches, acceptedMetric, runs*spansPerRun),
 		processing("agent_run", *runstitch, "agent_run", "", batches, runsMetric, runs),
 		processing("agent_run, saved state", *runstitch, "agent_run", "storage: file_storage", batches, runsMetric, runs))
+	goals = append(goals, goal{work: "OTLP spans per CPU second", unit: "thousand in groupbytrace", peer: medians[0][0], ours: medians[2][0], must: 3, atLeast: true})
 }
 
 func foreignTraces() {

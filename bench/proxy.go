@@ -19,10 +19,11 @@ func cpuPerEvent(name string, load streams, start func(string) *process) contend
 
 func proxyCPU() {
 	load := streams{count: 1000, script: aisdk.usual(500)}
-	compare([]string{"µs CPU/event"},
+	medians := compare([]string{"µs CPU/event"},
 		cpuPerEvent("nginx", load, startNginx),
 		cpuPerEvent("bare ReverseProxy", load, startBareProxy),
 		cpuPerEvent("runstitch serve", load, serve()))
+	goals = append(goals, goal{work: "Per event, 1,000 paced streams", unit: "µs in nginx", peer: medians[0][0], ours: medians[2][0], must: 1.75})
 }
 
 func proxyOptions() {
@@ -66,7 +67,8 @@ func proxyMemory() {
 			return []float64{(open - before) / float64(load.count)}
 		}}
 	}
-	compare([]string{"KiB/stream"}, memory("nginx", startNginx), memory("bare ReverseProxy", startBareProxy), memory("runstitch serve", serve()))
+	medians := compare([]string{"KiB/stream"}, memory("nginx", startNginx), memory("bare ReverseProxy", startBareProxy), memory("runstitch serve", serve()))
+	goals = append(goals, goal{work: "Memory per idle stream", unit: "KiB in nginx", peer: medians[0][0], ours: medians[2][0], must: 4})
 }
 
 // unusualShapes sends whole responses as fast as they go.

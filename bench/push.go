@@ -52,14 +52,16 @@ func pushedEvents() {
 		contender{"agent_stream and agent_run", func() []float64 { return []float64{float64(events) / 1000 / pushCPU(s, runs)} }})
 }
 
+// everyDialect pushes the usual stream, and one that is ten times as long.
 func everyDialect() {
-	const runs = 1500
+	const events = 1_000_000
 	var contenders []contender
 	for _, d := range dialects {
-		s := d.usual(1000)
-		contenders = append(contenders, contender{d.name, func() []float64 {
-			return []float64{pushCPU(s, runs) * 1e9 / float64(runs*len(s.String()))}
-		}})
+		perByte := func(eventsPerRun int) float64 {
+			s, runs := d.usual(eventsPerRun), events/eventsPerRun
+			return pushCPU(s, runs) * 1e9 / float64(runs*len(s.String()))
+		}
+		contenders = append(contenders, contender{d.name, func() []float64 { return []float64{perByte(1000), perByte(10_000)} }})
 	}
-	compare([]string{"ns CPU/byte"}, contenders...)
+	compare([]string{"ns CPU/byte", "x10"}, contenders...)
 }

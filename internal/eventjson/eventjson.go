@@ -4,8 +4,7 @@ package eventjson
 
 import (
 	"bytes"
-	"io"
-	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 
@@ -13,10 +12,14 @@ import (
 	"github.com/runstitch/runstitch/internal/words"
 )
 
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 // String returns the event and its sentence for people, on one line.
 func String(e *event.Event) (string, error) {
-	var line strings.Builder
-	err := write(&line, e)
+	line := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(line)
+	line.Reset()
+	err := write(line, e)
 	return line.String(), err
 }
 
@@ -27,7 +30,7 @@ func Append(dst []byte, e *event.Event) ([]byte, error) {
 	return line.Bytes(), err
 }
 
-func write(w io.Writer, e *event.Event) error {
+func write(w *bytes.Buffer, e *event.Event) error {
 	return json.MarshalWrite(w, &struct {
 		*event.Event
 		Line string `json:"line"`

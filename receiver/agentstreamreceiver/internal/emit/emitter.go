@@ -160,7 +160,12 @@ func (m *Emitter) sendLive(handle *control.Handle, list *eventList) bool {
 			}
 		}
 	}
-	dropped := m.queueCopy(list)
+	dropped := 0
+	for agent, e := range eventsOf(list) {
+		if !m.spanQueue.add(agent, e) {
+			dropped++
+		}
+	}
 	switch {
 	case errs != nil:
 		m.reporter.Dropped(signalTraces, len(list.events), errors.Join(errs...))
@@ -170,22 +175,16 @@ func (m *Emitter) sendLive(handle *control.Handle, list *eventList) bool {
 	return errs == nil && (dropped == 0 || m.Linked())
 }
 
-// queueCopy queues live events for the traces pipelines, unless all that these
-// lead to has had them.
-func (m *Emitter) queueCopy(list *eventList) (dropped int) {
-	if next, ok := m.Traces.(control.Pipelines); ok && m.Linked() && next.OnlyProcessor() {
-		m.obs.EndTracesOp(m.obs.StartTracesOp(m.ctx), obsFormat, len(list.events), nil)
-		return 0
-	}
-	for agent, e := range eventsOf(list) {
-		if !m.spanQueue.add(agent, e) {
-			dropped++
-		}
-	}
-	return dropped
-}
-
 func (m *Emitter) sendQueuedSpans(queued []*eventList) {
+	if next, ok := m.Traces.(control.Pipelines); ok && m.Linked() && next.OnlyProcessor() {
+		// All that would get the copy has had the events, so they are only counted.
+		count := 0
+		for _, list := range queued {
+			count += len(list.events)
+		}
+		m.obs.EndTracesOp(m.obs.StartTracesOp(m.ctx), obsFormat, count, nil)
+		return
+	}
 	ctx := control.WithLink(m.ctx, &m.link)
 	for spans, count := range asSpans(queued...) {
 		if err := m.consumeSpans(ctx, spans, count); err != nil {
