@@ -8,18 +8,20 @@ import (
 	"time"
 )
 
-// How much the heap may grow between two collections.
-const (
-	servingHeadroom = 32 << 20
-	readingHeadroom = 20 << 20
+// headroom bounds how many bytes the heap may grow between two collections.
+type headroom struct{ least, most uint64 }
+
+var (
+	servingHeadroom = headroom{least: 20 << 20, most: 64 << 20}
+	readingHeadroom = headroom{least: 20 << 20, most: 20 << 20}
 )
 
 // paceCollections replaces Go's rule of collecting when the heap has doubled, unless
-// GOGC is set. Our heap is small and makes much garbage, so that rule collects too often.
+// GOGC is set. Our heap is usually small and makes much garbage, so that rule collects
+// too often. For a large heap it takes too much memory.
 //
-// Measured alone, it saves 24% of the CPU of a proxied tool loop for 24 MiB more at the
-// peak, and about 20% of the CPU of read.
-func paceCollections(headroom uint64) {
+// Measured alone, it saves about 20% of the CPU of a proxied tool loop, and of read.
+func paceCollections(bounds headroom) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
@@ -27,9 +29,10 @@ func paceCollections(headroom uint64) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 	metrics.Read(samples)
 	live := samples[0].Value.Uint64() + samples[1].Value.Uint64() + 1
-	debug.SetGCPercent(int(min(max(100*headroom/live, leastPercent), mostPercent)))
+	growth := min(max(live*3/2, bounds.least), bounds.most)
+	debug.SetGCPercent(int(min(max(100*growth/live, leastPercent), mostPercent)))
 	// The cleanup of an object that nothing holds runs after the next collection.
-	runtime.AddCleanup(new(*byte), paceCollections, headroom)
+	runtime.AddCleanup(new(*byte), paceCollections, bounds)
 }
 
 // returnMemoryWhenIdle gives the garbage and the grown stacks of a busy spell back to
