@@ -27,6 +27,8 @@ const (
 	startWait      = time.Second
 	upkeepInterval = time.Second
 	expireInterval = time.Minute
+	// eraseTime is the part of a round of upkeep that erasing may take.
+	eraseTime = upkeepInterval / 8
 	// choreTimeout bounds one round of upkeep. The next round takes up what is left.
 	choreTimeout    = 45 * time.Second
 	shutdownTimeout = 3 * time.Second
@@ -103,8 +105,7 @@ func (e *recordExporter) open(ctx context.Context, retry clockwork.Ticker, tried
 		markTried()
 		if err == nil {
 			if e.config.HTTP.HasValue() {
-				// The first reader then finds most of the index in memory. A failure shows again to that reader.
-				_, _ = e.store.Totals(ctx, record.TotalsQuery{GroupBy: record.ByAgent}, nil)
+				_ = e.store.Preload(ctx) // A failure shows again to the first reader.
 			}
 			return
 		}
@@ -131,7 +132,7 @@ func (e *recordExporter) Shutdown(ctx context.Context) error {
 	if e.health.isOpen() {
 		// What cannot be withdrawn expires, and closing the database empties its log too.
 		_ = e.view.Withdraw(ctx)
-		_ = e.store.Erase(ctx)
+		_ = e.store.Erase(ctx, eraseTime)
 	}
 	return errors.Join(err, e.store.Close())
 }
@@ -161,7 +162,7 @@ func (e *recordExporter) watchLogs(_ context.Context, logs plog.Logs) error {
 func (e *recordExporter) upkeep(ctx context.Context) error {
 	settleErr := e.store.SettleDue(ctx)
 	_, packErr := e.store.Pack(ctx)
-	return errors.Join(settleErr, packErr, e.store.Erase(ctx))
+	return errors.Join(settleErr, packErr, e.store.Erase(ctx, eraseTime))
 }
 
 func (e *recordExporter) expire(ctx context.Context) error {

@@ -126,5 +126,11 @@ func (postgresBackend) allocate(w *session, n int) ([]int64, error) {
 	return w.numbers(statement{postgres: `SELECT nextval('runstitch_runs_num_seq') FROM generate_series(1, $1::int)`}, n)
 }
 
+func (postgresBackend) markDeletion(*session) error { return nil }
+
+func (postgresBackend) hasMark(*session) (bool, error) { return false, nil }
+
 // erase leaves deleted rows to the server's vacuum.
-func (postgresBackend) erase(*session, bool) (bool, error) { return false, nil }
+func (postgresBackend) erase(context.Context, *Store, bool, time.Time) (bool, error) {
+	return false, nil
+}

@@ -70,6 +70,21 @@ func (s *Store) Totals(ctx context.Context, q record.TotalsQuery, flights []Flig
 	return totals, err
 }
 
+// Preload reads the sections of the index that most queries need, so that the first
+// reader does not wait for them. It leaves an index alone that is still being built.
+func (s *Store) Preload(ctx context.Context) error {
+	const fewSegments = 8
+	var unpacked []int64
+	err := s.read(ctx, func(r *session) (err error) {
+		unpacked, err = r.numbers(selectUnpacked)
+		return err
+	})
+	if err == nil && len(unpacked) <= fewSegments {
+		_, err = s.Totals(ctx, record.TotalsQuery{GroupBy: record.ByAgent}, nil)
+	}
+	return err
+}
+
 // Get builds a run's record, with its turn in flight if live is not nil. It
 // returns record.ErrNotFound if there is nothing to build it from.
 func (s *Store) Get(ctx context.Context, key record.Key, live *record.Live) (*record.Record, error) {

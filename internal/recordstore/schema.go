@@ -23,7 +23,11 @@ var migrations = []migration{
 			return err
 		}
 		segments, err := segmentsOfVersion1(w)
-		if err != nil {
+		if err != nil || len(segments) == 0 {
+			return err
+		}
+		// That version left what it deleted in the file.
+		if err := w.backend.markDeletion(w); err != nil {
 			return err
 		}
 		return invalidateSegments(w, segments)
@@ -73,18 +77,18 @@ func readableVersion(r *session) (int, error) {
 	return version, err
 }
 
-// migrate applies all the steps that the database lacks, or none. It returns the
-// version that it found.
-func migrate(w *session, steps []migration) (from int, err error) {
-	if from, err = schemaVersion(w, len(steps)); err != nil || from == len(steps) {
-		return from, err
+// migrate applies all the steps that the database lacks, or none.
+func migrate(w *session, steps []migration) error {
+	if from, err := schemaVersion(w, len(steps)); err != nil || from == len(steps) {
+		return err
 	}
-	err = w.transaction(beginWrite, func(w *session) error {
+	return w.transaction(beginWrite, func(w *session) error {
 		if err := w.backend.lock(w, nil); err != nil {
 			return err
 		}
 		// Another collector may have got here first.
-		if from, err = schemaVersion(w, len(steps)); err != nil || from == len(steps) {
+		from, err := schemaVersion(w, len(steps))
+		if err != nil || from == len(steps) {
 			return err
 		}
 		for version := from; version < len(steps); version++ {
@@ -94,5 +98,4 @@ func migrate(w *session, steps []migration) (from int, err error) {
 		}
 		return w.exec(updateVersion, len(steps))
 	})
-	return from, err
 }

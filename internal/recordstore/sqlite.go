@@ -42,7 +42,7 @@ func openSQLite(path string, settings Settings) (*Store, error) {
 	if err := errors.Join(readErr, writeErr); err != nil {
 		return nil, err
 	}
-	return newStore(settings, sqliteBackend{path: path}, readers, writers), nil
+	return newStore(settings, &sqliteBackend{path: path}, readers, writers), nil
 }
 
 func sqliteURI(path, options string) string {
@@ -51,13 +51,16 @@ func sqliteURI(path, options string) string {
 	return (&url.URL{Scheme: "file", Path: rooted, RawQuery: options}).String()
 }
 
-type sqliteBackend struct{ path string }
+type sqliteBackend struct {
+	path  string
+	sweep sweep
+}
 
-func (sqliteBackend) text(s statement) string { return s.sqlite }
+func (*sqliteBackend) text(s statement) string { return s.sqlite }
 
 // check creates the file for its owner alone. It refuses one that is damaged, newer
 // or another program's.
-func (b sqliteBackend) check(ctx context.Context, s *Store) error {
+func (b *sqliteBackend) check(ctx context.Context, s *Store) error {
 	if !s.settings.ReadOnly {
 		if err := createPrivate(b.path); err != nil {
 			return err
@@ -139,7 +142,7 @@ func sqliteCode(err error) int {
 	return sqlitelib.SQLITE_OK
 }
 
-func (sqliteBackend) setUp(w *session) error {
+func (*sqliteBackend) setUp(w *session) error {
 	var mode string
 	if err := pragma(w, "journal_mode", &mode); err != nil || mode == "wal" {
 		return err
@@ -148,20 +151,20 @@ func (sqliteBackend) setUp(w *session) error {
 	return w.script(`PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL`)
 }
 
-func (sqliteBackend) isBusy(err error) bool {
+func (*sqliteBackend) isBusy(err error) bool {
 	code := sqliteCode(err)
 	return code&0xff == sqlitelib.SQLITE_BUSY || code == sqlitelib.SQLITE_READONLY_RECOVERY || code == sqlitelib.SQLITE_PROTOCOL
 }
 
-func (b sqliteBackend) sessionOn(conn *sql.Conn) *session {
+func (b *sqliteBackend) sessionOn(conn *sql.Conn) *session {
 	return &session{backend: b, conn: conn, prepared: map[string]*sql.Stmt{}}
 }
 
 // context drops cancellation, for which the driver starts a goroutine with each
 // statement. The busy timeout bounds the only wait.
-func (sqliteBackend) context(ctx context.Context) context.Context { return context.WithoutCancel(ctx) }
+func (*sqliteBackend) context(ctx context.Context) context.Context { return context.WithoutCancel(ctx) }
 
-func (sqliteBackend) batches(all rows, run func(args []any) error) error {
+func (*sqliteBackend) batches(all rows, run func(args []any) error) error {
 	for _, row := range all {
 		if err := run(row); err != nil {
 			return err
@@ -171,7 +174,7 @@ func (sqliteBackend) batches(all rows, run func(args []any) error) error {
 }
 
 // keys gives one JSON object, with a tenant for each id. An id may stand in it twice.
-func (sqliteBackend) keys(keys []record.Key) []any {
+func (*sqliteBackend) keys(keys []record.Key) []any {
 	object := append(make([]byte, 0, 48*len(keys)), '{')
 	for i, key := range keys {
 		if i > 0 {
@@ -185,9 +188,9 @@ func (sqliteBackend) keys(keys []record.Key) []any {
 }
 
 // lock has nothing to do: a write holds the whole database.
-func (sqliteBackend) lock(*session, []record.Key) error { return nil }
+func (*sqliteBackend) lock(*session, []record.Key) error { return nil }
 
-func (sqliteBackend) allocate(w *session, n int) ([]int64, error) {
+func (*sqliteBackend) allocate(w *session, n int) ([]int64, error) {
 	var last int64
 	err := w.query(selectLastNum, nil, []any{&last}, nil)
 	numbers := make([]int64, n)
@@ -195,47 +198,4 @@ func (sqliteBackend) allocate(w *session, n int) ([]int64, error) {
 		numbers[i] = last + 1 + int64(i)
 	}
 	return numbers, err
-}
-
-const (
-	// rewritePages is the size up to which a file is cheap to write anew, 16 MiB.
-	rewritePages = 4096
-	// shrinkPages is how much one step gives back to the file system.
-	shrinkPages = 4096
-)
-
-// erase gives free pages back, and empties the log, which still has the old
-// contents of the pages that were overwritten.
-//
-// secure_delete misses one thing: when SQLite moves rows between pages, it can leave
-// a copy in the unused part of the old page. Only writing the file anew removes those.
-func (sqliteBackend) erase(w *session, thoroughly bool) (more bool, err error) {
-	var pages, free, autoVacuum int64
-	if err := errors.Join(pragma(w, "page_count", &pages), pragma(w, "freelist_count", &free), pragma(w, "auto_vacuum", &autoVacuum)); err != nil {
-		return true, err
-	}
-	switch {
-	case thoroughly && pages-free <= rewritePages, autoVacuum == 0 && free >= pages/4:
-		// Version 1 made files that cannot shrink in steps. Writing one anew also changes that.
-		err = rewrite(w, pages-free)
-	case autoVacuum != 0 && free > pages/10:
-		// Fewer free pages than that are soon used again.
-		more, err = free > shrinkPages, pragma(w, fmt.Sprintf("incremental_vacuum(%d)", shrinkPages))
-	}
-	if sqliteCode(err)&0xff == sqlitelib.SQLITE_FULL {
-		err = nil // There is no room to write the file anew. Emptying the log may make some.
-	}
-	// A long read by another program must not hold up writes for the usual time.
-	var blocked, ignored int64
-	err = errors.Join(err, w.script(`PRAGMA busy_timeout = 250`), pragma(w, "wal_checkpoint(TRUNCATE)", &blocked, &ignored, &ignored), w.script(`PRAGMA busy_timeout = 5000`))
-	return more || blocked != 0 || err != nil, err
-}
-
-// rewrite builds a small file's copy in memory, so that it leaves no trace in a temporary file.
-func rewrite(w *session, usedPages int64) error {
-	const vacuum = `PRAGMA auto_vacuum = INCREMENTAL; VACUUM`
-	if usedPages <= rewritePages {
-		return w.script(vacuum)
-	}
-	return errors.Join(w.script(`PRAGMA temp_store = FILE; `+vacuum), w.script(`PRAGMA temp_store = MEMORY`))
 }

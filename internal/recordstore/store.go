@@ -17,6 +17,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -85,10 +86,14 @@ type backend interface {
 	lock(w *session, keys []record.Key) error
 	// allocate returns n unused run numbers.
 	allocate(w *session, n int) ([]int64, error)
-	// erase removes the traces of deleted rows from the disk, as far as the
-	// database lets a client. With thoroughly it may take a moment longer. It
-	// reports whether there is more to do.
-	erase(w *session, thoroughly bool) (more bool, err error)
+	// markDeletion is part of a deletion that someone asked for, and has it erased at
+	// once. hasMark reports whether such a deletion is not erased yet.
+	markDeletion(w *session) error
+	hasMark(w *session) (bool, error)
+	// erase removes the traces of deleted rows from the disk, as far as the database
+	// lets a client, until about a deadline. With removed, there are new ones. It
+	// reports whether its next call must be with removed too.
+	erase(ctx context.Context, s *Store, removed bool, deadline time.Time) (more bool, err error)
 }
 
 // Store is safe for concurrent use, and several processes may share a database.
@@ -105,8 +110,8 @@ type Store struct {
 	upToDate atomic.Bool
 	// packDue and eraseDue tell upkeep that there may be work for it.
 	packDue, eraseDue atomic.Bool
-	// eraseThoroughly is set by a deletion that someone asked for, and not by retention.
-	eraseThoroughly atomic.Bool
+	// erasing is held by the one call of Erase in progress.
+	erasing sync.Mutex
 
 	builders builderCache
 	index    indexCache
@@ -228,13 +233,14 @@ func (s *Store) connectWriter(ctx context.Context) (err error) {
 	if err := s.backend.setUp(s.writer); err != nil {
 		return err
 	}
-	from, err := migrate(s.writer, migrations)
+	if err := migrate(s.writer, migrations); err != nil {
+		return err
+	}
+	marked, err := s.backend.hasMark(s.writer)
 	if err != nil {
 		return err
 	}
-	if from == 1 {
-		// That version left what it deleted in the file.
-		s.eraseThoroughly.Store(true)
+	if marked {
 		s.eraseDue.Store(true)
 	}
 	s.upToDate.Store(true)

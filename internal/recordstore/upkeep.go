@@ -22,12 +22,11 @@ func (s *Store) Delete(ctx context.Context, keys []record.Key, flights map[recor
 			for _, r := range c.runs {
 				c.delete(r, flights[r.key])
 			}
-			return nil
+			return c.backend.markDeletion(c.session)
 		})
 		if err != nil {
 			return err
 		}
-		s.eraseThoroughly.Store(true)
 		s.eraseDue.Store(true)
 	}
 	return nil
@@ -48,20 +47,12 @@ func (c *change) delete(r *run, flight *record.Live) {
 	c.erased[segmentOf(r.num)] = true
 }
 
-// Erase takes what was deleted off the disk, and lets the file shrink. It does a
-// bounded part of that work, and nothing if nothing was deleted.
-func (s *Store) Erase(ctx context.Context) error {
-	if !s.eraseDue.Swap(false) {
-		return nil
-	}
-	more, thoroughly := true, s.eraseThoroughly.Swap(false)
-	err := s.withWriter(ctx, func(w *session) (err error) {
-		more, err = s.backend.erase(w, thoroughly)
-		return err
-	})
-	if err != nil && thoroughly {
-		s.eraseThoroughly.Store(true)
-	}
+// Erase takes what was deleted off the disk, and lets the file shrink. It works for
+// about as long as it is given, while writes go on, and leaves the rest to the next call.
+func (s *Store) Erase(ctx context.Context, within time.Duration) error {
+	s.erasing.Lock()
+	defer s.erasing.Unlock()
+	more, err := s.backend.erase(ctx, s, s.eraseDue.Swap(false), time.Now().Add(within))
 	if more {
 		s.eraseDue.Store(true)
 	}

@@ -114,7 +114,7 @@ func TestWhatTheFirstReleaseStoredOpensWhole(t *testing.T) {
 		terms := count(t, db, "runstitch_terms")
 
 		packAll(t, s)
-		require.NoError(t, s.Erase(t.Context()))
+		require.NoError(t, s.Erase(t.Context(), time.Minute))
 		requireWhole(t, db.Open(t), served)
 		assert.Equal(t, 1, count(t, db, "runstitch_blocks WHERE section = 0"))
 		assert.Less(t, count(t, db, "runstitch_terms"), terms/4, "the terms that blocks replace are gone")

@@ -148,7 +148,8 @@ func (v *View) Delete(ctx context.Context, keys []record.Key) error {
 	if err := v.Publish(ctx); err != nil {
 		return err
 	}
-	return v.store.Erase(ctx)
+	// That is enough for several hundred megabytes. Upkeep does the rest of a larger file.
+	return v.store.Erase(ctx, 3*time.Second)
 }
 
 func (v *View) forget(key record.Key) {
