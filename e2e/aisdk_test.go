@@ -187,6 +187,10 @@ func requireBudgetAlerts(t *testing.T, metricsAddr string) {
 
 	// A rule on a misspelt metric would stay silent for ever.
 	names := regexp.MustCompile(`otelcol_\w+`).FindAllString(harness.ReadFile(t, rules), -1)
+	// The Collector has these two only after a failure.
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return name == "otelcol_exporter_send_failed_spans" || name == "otelcol_exporter_enqueue_failed_spans"
+	})
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		series, err := prometheus.Query(name)
