@@ -75,6 +75,16 @@ func TestHeadersAndEveryByteArriveAtOnce(t *testing.T) {
 	assert.Equal(t, g.ending(t, 1).RunID, response.header.Get(source.HeaderRunID))
 }
 
+func TestAnEventThatJustFillsABufferWaitsForNoOther(t *testing.T) {
+	agent := newPuppet()
+	response := startRig(t, agent.serve, rigOptions{}).chat(chatRequest)
+	for _, size := range []int{512, 32 << 10, 20, 512, 4 << 10} {
+		comment := ":" + strings.Repeat("x", size-3) + "\n\n"
+		agent.say <- comment
+		response.expect(t, comment)
+	}
+}
+
 func TestAStreamThatComesWholeGetsNoLengthAndKeepsItsTrailer(t *testing.T) {
 	g := startRig(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/event-stream")

@@ -20,9 +20,6 @@ type bufferPool struct{ events, copies, outputs sync.Pool }
 // Get returns a buffer of copyBufferBytes.
 func (b *bufferPool) Get() []byte { return pooled[[copyBufferBytes]byte](&b.copies)[:] }
 
-// getForEvent returns a buffer of eventBufferBytes.
-func (b *bufferPool) getForEvent() []byte { return pooled[[eventBufferBytes]byte](&b.events)[:] }
-
 // Put takes back a buffer, and ignores one that it did not lend.
 func (b *bufferPool) Put(buffer []byte) {
 	switch len(buffer) {
@@ -41,7 +38,7 @@ func (b *bufferPool) next(own, last []byte, n int) []byte {
 	case n == len(last):
 		return b.Get()
 	case n >= len(own):
-		return b.getForEvent()
+		return pooled[[eventBufferBytes]byte](&b.events)[:]
 	}
 	return own
 }

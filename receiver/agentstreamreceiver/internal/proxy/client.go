@@ -44,7 +44,8 @@ func (c *client) setHeaders(status int, header http.Header) {
 	c.headersSet, c.headersPending = true, true
 }
 
-func (c *client) hasOnlyHeaders() bool { return c.headersPending && c.pending == nil }
+// holdsLittle reports whether what is pending would not fill a write.
+func (c *client) holdsLittle() bool { return c.pending == nil || len(*c.pending) < eventBufferBytes }
 
 func (c *client) buffer() *[]byte {
 	if c.pending == nil {

@@ -183,7 +183,7 @@ func (x *exchange) respond(response *http.Response) error {
 		return nil
 	}
 	x.reportUnreadRequest()
-	x.response = &agentResponse{Response: response, body: response.Body}
+	x.response = &agentResponse{Response: response, body: response.Body, moreAtHand: true}
 	response.Body = http.NoBody // ReverseProxy closes it.
 	return errTakenOver
 }
@@ -193,6 +193,8 @@ type agentResponse struct {
 	*http.Response
 	body     io.ReadCloser
 	received int64
+	// moreAtHand is a guess: the headers have just come, or a read has filled its buffer.
+	moreAtHand bool
 	// err is how the body ended: io.EOF if it did so properly.
 	err error
 }

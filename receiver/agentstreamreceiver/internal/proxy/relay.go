@@ -90,7 +90,7 @@ func (x *exchange) relayResponse() {
 // decodeBody returns the error with which plain ended, or nil at a verdict.
 func (x *exchange) decodeBody(plain io.Reader) error {
 	own := make([]byte, idleBufferBytes)
-	buffer := buffers.getForEvent()
+	buffer := own
 	defer func() { buffers.Put(buffer) }()
 	for x.run.verdict == nil {
 		n, err := plain.Read(buffer)
@@ -147,8 +147,8 @@ func (b agentBody) Read(p []byte) (int, error) {
 	case response.received == response.ContentLength:
 		// With the last byte of a known length the client has its answer. The read
 		// that only finds the end does not wait, and the run ends first.
-	case response.received == 0 && x.client.hasOnlyHeaders():
-		defer time.AfterFunc(headerDelay, x.flushHeaders).Stop()
+	case response.moreAtHand && x.client.holdsLittle():
+		defer x.flushIfAgentPauses().Stop()
 	default:
 		x.client.flush()
 	}
@@ -163,20 +163,22 @@ func (b agentBody) Read(p []byte) (int, error) {
 	}
 	x.relay.received(p[:n])
 	response.received += int64(n)
-	response.err = err
+	response.moreAtHand, response.err = n == len(p), err
 	return n, err
 }
 
-// headerDelay is how long a response's headers wait for its first bytes, with which
-// they usually come, so that one write sends both.
-const headerDelay = time.Millisecond
-
-func (x *exchange) flushHeaders() {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.response.received == 0 {
-		x.client.flush()
-	}
+// flushIfAgentPauses stands in for the flush before a read that is unlikely to wait, so
+// that one write sends what the agent sent at once. The read stops the timer.
+func (x *exchange) flushIfAgentPauses() *time.Timer {
+	const pause = time.Millisecond
+	received := x.response.received
+	return time.AfterFunc(pause, func() {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		if x.response.received == received {
+			x.client.flush()
+		}
+	})
 }
 
 // endResponse ends the run, and the client's response the way the agent's ended.
