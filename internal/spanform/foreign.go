@@ -109,7 +109,8 @@ const correctedPrefix = "runstitch.corrected."
 // addModelStep is putModelStep for another producer's span. It adds the standard
 // attributes that the span lacks, and changes none that it has.
 func addModelStep(attrs pcommon.Map, call, scratch *step, model string) {
-	for _, f := range modelStepTable.fields {
+	for i := range modelStepTable.fields {
+		f := &modelStepTable.fields[i]
 		if strings.HasPrefix(f.key, "runstitch.") {
 			f.put(attrs, call)
 			continue

@@ -12,10 +12,10 @@ import (
 	"go.opentelemetry.io/collector/consumer"
 	"go.opentelemetry.io/collector/processor"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/runstitch/runstitch/internal/control"
 	"github.com/runstitch/runstitch/internal/quota"
+	"github.com/runstitch/runstitch/internal/sampled"
 	"github.com/runstitch/runstitch/internal/statestore"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/foreign"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/join"
@@ -77,9 +77,7 @@ func newProcessor(settings processor.Settings, config *Config, next consumer.Tra
 		return nil, err
 	}
 	// Whatever goes wrong here goes wrong for every run, so each message shows once a minute.
-	logger := settings.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
-		return zapcore.NewSamplerWithOptions(core, time.Minute, 1, 0)
-	}))
+	logger := sampled.Logger(settings.Logger)
 	p := &runProcessor{settings: settings, config: config, next: next, instances: running, logger: logger, telemetry: telemetry}
 	if p.quotas, err = config.quotaBook(&policy.Budgets, func() { p.store.Touch() }); err != nil {
 		return nil, err

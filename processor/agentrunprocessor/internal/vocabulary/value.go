@@ -50,5 +50,22 @@ func jsonAt(text, path string) gjson.Result {
 	if text = strings.TrimSpace(text); text == "" || (text[0] != '{' && text[0] != '[') {
 		return gjson.Result{}
 	}
+	// Several rules look into each result, which may be long, and most find nothing.
+	if !strings.Contains(text, firstMember(path)) {
+		return gjson.Result{}
+	}
 	return gjson.Get(text, path)
+}
+
+// firstMember returns the name that a path begins with, or "" unless that is a plain word.
+func firstMember(path string) string {
+	for i, c := range []byte(path) {
+		if c == '.' {
+			return path[:i]
+		}
+		if c != '_' && (c|0x20 < 'a' || c|0x20 > 'z') {
+			return ""
+		}
+	}
+	return path
 }

@@ -4,16 +4,15 @@ import (
 	"context"
 	"slices"
 	"sync"
-	"time"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/runstitch/runstitch/internal/control"
 	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/sampled"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/metadata"
 )
 
@@ -42,10 +41,7 @@ func NewReporter(settings component.TelemetrySettings) (*Reporter, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Reporter{metrics: metrics, logger: settings.Logger}
-	r.Sampled = settings.Logger.WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
-		return zapcore.NewSamplerWithOptions(core, time.Minute, 1, 0)
-	}))
+	r := &Reporter{Sampled: sampled.Logger(settings.Logger), metrics: metrics, logger: settings.Logger}
 	// A counter has to exist before its first case for that case to fire an alert.
 	r.Dropped(signalTraces, 0, nil)
 	r.Dropped(signalLogs, 0, nil)
