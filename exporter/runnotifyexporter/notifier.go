@@ -65,9 +65,17 @@ func (n *notifier) Start(ctx context.Context, host component.Host) error {
 		return err
 	}
 	n.store = store
-	if err := errors.Join(err, n.watcher.Restore(store, saved)); err != nil {
-		n.logger.Error("Some approvals that wait across a restart get no notification", zap.Error(err))
+	restore := func(openErr error) {
+		if err := errors.Join(openErr, n.watcher.Restore(store, saved)); err != nil {
+			n.logger.Error("Some approvals that wait across a restart get no notification", zap.Error(err))
+		}
+		clear(saved)
 	}
+	restore(err)
+	store.Retry(func() error {
+		restore(nil)
+		return nil
+	})
 	return nil
 }
 

@@ -154,7 +154,7 @@ func (t *table) load(k key, value []byte) error {
 		return fmt.Errorf("the quota %s was saved in version %d, and this release reads %d", t.scopeID, saved.Version, savedVersion)
 	}
 	slot := t.slot(k)
-	t.own[slot] = saved.Own
+	t.own[slot] = t.own[slot].plus(saved.Own) // Storage may open only after runs have spent.
 	t.setOthers(slot, saved.Others)
 	t.name(k, Owner{saved.Tenant, saved.Label})
 	return nil

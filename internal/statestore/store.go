@@ -9,6 +9,7 @@ import (
 	"hash/maphash"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/extension/xextension/storage"
@@ -16,7 +17,7 @@ import (
 )
 
 // ErrUnavailable marks storage that is configured well but cannot be read. The
-// component should go on from memory and refuse what it cannot make durable.
+// component should go on from memory, refuse what it cannot make durable, and call Retry.
 var ErrUnavailable = errors.New("saved state is unavailable")
 
 // Settings says whose state to open and what to do with it.
@@ -26,8 +27,8 @@ type Settings struct {
 	Kind    component.Kind
 	ID      component.ID
 	Logger  *zap.Logger
-	// Load is called by Open for each saved entry, in any order. The value is
-	// valid only during the call.
+	// Load is called for each saved entry, in any order, by Open or after Retry. The
+	// value is valid only during the call.
 	Load func(key string, value []byte)
 	// Collect, if set, is called before each commit. What it puts and deletes
 	// is committed together. The function that it returns, if any, is told how
@@ -38,9 +39,14 @@ type Settings struct {
 // Store is safe for concurrent use, and only Sync and Close wait for the disk.
 // A nil Store saves nothing and never fails.
 type Store struct {
-	settings Settings
-	host     component.Host
-	client   storage.Client
+	settings  Settings
+	host      component.Host
+	extension storage.Extension
+	// client belongs to the writer, and is nil until the storage has been read.
+	client storage.Client
+	opened atomic.Bool
+	// retry brings the writer the function that Retry was given.
+	retry chan func() error
 
 	touched chan struct{}
 	awaited chan struct{}
@@ -59,6 +65,8 @@ type Store struct {
 
 	// appended belongs to the writer.
 	appended []Write
+	// prunedAt is the length of appended when it was last pruned.
+	prunedAt int
 }
 
 type commit struct {
@@ -66,8 +74,9 @@ type commit struct {
 	err  error
 }
 
-// Open loads the saved state and starts the writer. An error that is not
-// ErrUnavailable is a mistake in the config.
+// Open loads the saved state and starts the writer. With ErrUnavailable it still
+// returns a Store, whose commits fail and whose writes are kept. Any other error is
+// a mistake in the config.
 func Open(ctx context.Context, host component.Host, settings Settings) (*Store, error) {
 	if settings.Storage == nil {
 		return nil, nil //nolint:nilnil // A nil Store is the one that saves nothing.
@@ -77,24 +86,38 @@ func Open(ctx context.Context, host component.Host, settings Settings) (*Store, 
 		return nil, fmt.Errorf("storage: %q is not a storage extension listed under service::extensions", settings.Storage)
 	}
 	s := &Store{
-		settings: settings, host: host,
+		settings: settings, host: host, extension: extension, retry: make(chan func() error, 1),
 		touched: make(chan struct{}, 1), awaited: make(chan struct{}, 1),
 		closing: make(chan struct{}), stopped: make(chan struct{}),
 		pending: map[string][]byte{}, stored: map[uint64]struct{}{},
 		next: &commit{done: make(chan struct{})},
 	}
-	if err := guard(func() error { return s.load(ctx, extension) }); err != nil {
-		if s.client != nil {
-			_ = guard(func() error { return s.client.Close(ctx) })
-		}
-		return nil, fmt.Errorf("%w: %s: %w", ErrUnavailable, settings.Storage, err)
-	}
+	err := s.open(ctx)
+	s.err = err
+	s.opened.Store(err == nil)
 	go s.write()
-	return s, nil
+	return s, err
 }
 
-func (s *Store) load(ctx context.Context, extension storage.Extension) error {
-	client, err := extension.GetClient(ctx, s.settings.Kind, s.settings.ID, "")
+func (s *Store) open(ctx context.Context) error {
+	if err := guard(func() error { return s.load(ctx) }); err != nil {
+		_ = s.closeClient()
+		return fmt.Errorf("%w: %s: %w", ErrUnavailable, s.settings.Storage, err)
+	}
+	return nil
+}
+
+func (s *Store) closeClient() error {
+	client := s.client
+	if client == nil {
+		return nil
+	}
+	s.client = nil
+	return guard(func() error { return client.Close(context.Background()) })
+}
+
+func (s *Store) load(ctx context.Context) error {
+	client, err := s.extension.GetClient(ctx, s.settings.Kind, s.settings.ID, "")
 	if err != nil {
 		return err
 	}
@@ -131,7 +154,11 @@ func (s *Store) Put(key string, value []byte) {
 		return
 	}
 	s.mu.Lock()
-	s.pending[key] = value
+	if value == nil && !s.opened.Load() {
+		delete(s.pending, key)
+	} else {
+		s.pending[key] = value
+	}
 	s.mu.Unlock()
 	s.Touch()
 }
@@ -198,6 +225,9 @@ func (s *Store) Close(ctx context.Context) error {
 	s.close.Do(func() { close(s.closing) })
 	select {
 	case <-s.stopped:
+		if !s.Opened() {
+			return nil // Open has told why nothing is saved.
+		}
 		return s.Err()
 	case <-ctx.Done():
 		return fmt.Errorf("close saved state: %w", ctx.Err())

@@ -75,6 +75,65 @@ func TestOpenTellsABadConfigFromBadStorage(t *testing.T) {
 
 	disk := storagetest.NewDisk()
 	disk.Fail(errors.New("damaged"))
-	_, err = Open(t.Context(), disk, settings)
+	store, err := Open(t.Context(), disk, settings)
 	require.ErrorIs(t, err, ErrUnavailable)
+	require.NoError(t, store.Close(t.Context()))
+}
+
+func TestAppendedWritesAreKeptBoundedAndTriedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, full := storagetest.NewDisk(), errors.New("disk full")
+		require.NoError(t, disk.Set(t.Context(), "old", []byte("1")))
+		var store *Store
+		var next []Write
+		store, err := Open(t.Context(), disk, Settings{
+			Storage: &storagetest.ID, Logger: zap.NewNop(), Load: func(string, []byte) {},
+			Collect: func() func(error) {
+				store.Append(next)
+				next = nil
+				return nil
+			},
+		})
+		require.NoError(t, err)
+		disk.Fail(full)
+		for _, next = range [][]Write{
+			{{"old", []byte("2"), false}, {"brief", []byte("1"), true}, {"kept", []byte("1"), true}},
+			{{"old", nil, false}, {"brief", []byte("2"), false}, {"brief", nil, false}, {"kept", []byte("2"), false}},
+		} {
+			require.ErrorIs(t, store.Sync(t.Context()), full)
+		}
+		assert.Len(t, store.appended, 2)
+		disk.Fail(nil)
+		require.NoError(t, store.Close(t.Context()))
+		assert.Equal(t, map[string][]byte{"kept": []byte("2")}, disk.Entries())
+	})
+}
+
+func TestStorageThatOpensLateIsReadBeforeItIsWritten(t *testing.T) {
+	for _, refusal := range []error{nil, errors.New("a newer version")} {
+		synctest.Test(t, func(t *testing.T) {
+			disk, loaded := storagetest.NewDisk(), make(chan string, 1)
+			require.NoError(t, disk.Set(t.Context(), "old", []byte("1")))
+			disk.Fail(errors.New("disk full"))
+			store, err := Open(t.Context(), disk, Settings{Storage: &storagetest.ID, Logger: zap.NewNop(), Load: func(key string, _ []byte) { loaded <- key }})
+			require.ErrorIs(t, err, ErrUnavailable)
+			store.Retry(func() error {
+				store.Delete(<-loaded)
+				return refusal
+			})
+			store.Put("new", []byte("2"))
+			time.Sleep(time.Hour)
+			require.ErrorIs(t, store.Sync(t.Context()), ErrUnavailable)
+
+			disk.Fail(nil)
+			time.Sleep(longestRetryDelay + time.Second)
+			want := map[string][]byte{"new": []byte("2")}
+			if refusal != nil {
+				want = map[string][]byte{"old": []byte("1")}
+			}
+			require.ErrorIs(t, store.Sync(t.Context()), refusal)
+			require.NoError(t, store.Close(t.Context()))
+			assert.Equal(t, want, disk.Entries())
+		})
+	}
 }

@@ -19,11 +19,11 @@ const delay = 100 * time.Millisecond
 
 func (s *Store) write() {
 	defer close(s.stopped)
-	for s.awaitWork() {
+	for retry := new(retrying); s.awaitWork(retry); {
 		s.commit()
 	}
 	s.commit()
-	err := guard(func() error { return s.client.Close(context.Background()) })
+	err := s.closeClient()
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -33,7 +33,7 @@ func (s *Store) write() {
 }
 
 // awaitWork returns false once the Store is closing.
-func (s *Store) awaitWork() bool {
+func (s *Store) awaitWork(retry *retrying) bool {
 	var due <-chan time.Time
 	for touched := s.touched; ; {
 		select {
@@ -42,6 +42,11 @@ func (s *Store) awaitWork() bool {
 		case <-due:
 			return true
 		case <-s.awaited:
+			return true
+		case retry.takeUp = <-s.retry:
+			retry.planAttempt()
+		case <-retry.due:
+			s.reopen(retry)
 			return true
 		case <-s.closing:
 			return false
@@ -68,6 +73,9 @@ func (s *Store) commit() {
 }
 
 func (s *Store) flush() error {
+	if s.client == nil {
+		return s.holdBack()
+	}
 	s.mu.Lock()
 	writes := s.pending
 	s.pending = map[string][]byte{}

@@ -68,9 +68,10 @@ func (p *runProcessor) StopRun(verdict control.Verdict) (result control.StopResu
 	return result
 }
 
-// ForgetRun implements control.Holder. What is kept of other producers' spans has no content.
+// ForgetRun implements control.Holder.
 func (p *runProcessor) ForgetRun(run control.RunKey) {
 	_ = p.streamed.change(func(engine *streamed.Engine) { engine.Erase(run) }) // A fault has been logged.
+	_ = p.foreign.change(func(engine *foreign.Engine) { engine.Erase(run) })
 }
 
 // ExpireRun implements control.Expirer.

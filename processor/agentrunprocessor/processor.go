@@ -53,7 +53,7 @@ type runProcessor struct {
 	// These are set by Start.
 	host  component.Host
 	store *statestore.Store
-	// unavailable is why the configured storage is not in use.
+	// unavailable is why the configured storage will never be used.
 	unavailable error
 	// obsoleteKeys are those of version 1, until the first commit replaces them.
 	obsoleteKeys []string

@@ -26,6 +26,7 @@ type engine interface {
 	Tick()
 	Drain()
 	Unsaved() bool
+	StopSaving()
 }
 
 // runner gives an engine its lock and its timer.
@@ -107,6 +108,9 @@ func (r *runner[E]) tick() {
 func (r *runner[E]) stop() bool {
 	err := r.change(func(engine E) {
 		r.running = false
+		if !r.store.Opened() {
+			engine.StopSaving()
+		}
 		engine.Drain()
 	})
 	r.mu.Lock()

@@ -21,66 +21,90 @@ import (
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/streamed"
 )
 
+// savedState is what the storage held, by the part that reads it.
+type savedState struct {
+	batches, version1 statestore.Series
+	values            map[string][]byte
+}
+
+func newSavedState() *savedState {
+	return &savedState{batches: statestore.Series{}, version1: statestore.Series{}, values: map[string][]byte{}}
+}
+
+func (s *savedState) add(key string, value []byte) {
+	if !s.batches.Add(outbox.Prefix, key, value) && !s.version1.Add(snapshot.V1Prefix, key, value) {
+		s.values[key] = slices.Clone(value)
+	}
+}
+
 // startEngines opens the storage, if any, and gives the engines what it holds.
 func (p *runProcessor) startEngines(ctx context.Context) error {
-	stored, err := p.openStore(ctx)
-	if errors.Is(err, statestore.ErrUnavailable) {
-		p.unavailable = err
-		p.logger.Error("Live streams are stitched from memory, and senders that need a durable answer are refused. "+
-			"Make room if the disk is full, or else repair the state file or move it away, and restart", zap.Error(err))
-		p.report(nil)
-	} else if err != nil {
+	saved := newSavedState()
+	store, err := statestore.Open(ctx, p.host, statestore.Settings{
+		Storage: p.config.Storage, Kind: component.KindProcessor, ID: p.settings.ID, Logger: p.settings.Logger,
+		Load: saved.add, Collect: p.collectCommit,
+	})
+	if store == nil && err != nil {
 		return err
+	}
+	advice := "Make room if the disk is full, or else repair the state file or move it away; it is tried again every few seconds"
+	if err != nil {
+		*saved = *newSavedState()
+	} else if tooNew := snapshot.CheckVersion(saved.version1); tooNew != nil {
+		err = errors.Join(fmt.Errorf("%w: %w", statestore.ErrUnavailable, tooNew), store.Close(ctx))
+		store, p.unavailable, advice = nil, err, "Move the state file away, and restart"
+	}
+	p.store = store
+	if err != nil {
+		p.logger.Error("Live streams are stitched from memory, and senders that need a durable answer are refused. "+advice, zap.Error(err))
+		p.report(nil)
 	}
 	// A migration must be committed whole, so the store learns of changes only once
 	// both engines have loaded.
 	p.streamed.start(nil)
 	p.foreign.start(nil)
-	if p.store == nil {
+	if store == nil {
 		return nil
 	}
-	p.loadQuotas(stored.Values)
-	_ = p.streamed.change(func(engine *streamed.Engine) { engine.Load(stored) }) // A fault has been logged.
-	_ = p.foreign.change(func(engine *foreign.Engine) { engine.Load(stored) })
-	p.streamed.start(p.store)
-	p.foreign.start(p.store)
-	p.store.Touch()
-	p.announceOpenTurns(ctx)
+	p.outbox.SaveTo(store)
+	_ = p.takeUp(ctx, saved) // The engines have just been started.
+	p.streamed.start(store)
+	p.foreign.start(store)
+	store.Touch()
+	store.Retry(func() error {
+		if err := snapshot.CheckVersion(saved.version1); err != nil {
+			return err
+		}
+		return p.takeUp(context.WithoutCancel(ctx), saved)
+	})
 	return nil
 }
 
-// openStore sets p.store, loads the outbox, and returns the rest of what was saved.
-func (p *runProcessor) openStore(ctx context.Context) (registry.Stored, error) {
-	stored := registry.Stored{Values: map[string][]byte{}}
-	batches, version1 := statestore.Series{}, statestore.Series{}
-	store, err := statestore.Open(ctx, p.host, statestore.Settings{
-		Storage: p.config.Storage, Kind: component.KindProcessor, ID: p.settings.ID, Logger: p.settings.Logger, Collect: p.collectCommit,
-		Load: func(key string, value []byte) {
-			if !batches.Add(outbox.Prefix, key, value) && !version1.Add(snapshot.V1Prefix, key, value) {
-				stored.Values[key] = slices.Clone(value)
-			}
-		},
-	})
-	if store == nil {
-		return stored, err
-	}
-	if err := snapshot.CheckVersion(version1); err != nil {
-		return stored, errors.Join(fmt.Errorf("%w: %w", statestore.ErrUnavailable, err), store.Close(ctx))
-	}
-	p.store = store
-	p.outbox.Load(store, batches)
-
-	var damaged int
-	stored.V1, damaged = snapshot.ReadV1(version1)
-	for range damaged {
-		p.streamed.engine.Stats().Drop(stats.CauseUnreadableState)
-	}
-	for number := range version1 {
+// takeUp gives the outbox, the quotas and the engines what was saved, and empties saved.
+// It fails only if a shutdown has overtaken it.
+func (p *runProcessor) takeUp(ctx context.Context, saved *savedState) error {
+	p.outbox.Load(saved.batches)
+	for number := range saved.version1 {
 		if key := snapshot.V1Prefix.Key(number); key != snapshot.VersionKey {
 			p.obsoleteKeys = append(p.obsoleteKeys, key)
 		}
 	}
-	return stored, nil
+	version1, damaged := snapshot.ReadV1(saved.version1)
+	stored := registry.Stored{Values: saved.values, V1: version1, FirstNumber: p.store.FirstNumber()}
+	*saved = *newSavedState()
+	streamedErr := p.streamed.change(func(engine *streamed.Engine) {
+		for range damaged {
+			engine.Stats().Drop(stats.CauseUnreadableState)
+		}
+		p.loadQuotas(stored.Values)
+		engine.Load(stored)
+	})
+	foreignErr := p.foreign.change(func(engine *foreign.Engine) { engine.Load(stored) })
+	if errors.Is(errors.Join(streamedErr, foreignErr), errNotRunning) { // Any other fault has been logged.
+		return errNotRunning
+	}
+	p.announceOpenTurns(ctx)
+	return nil
 }
 
 func (p *runProcessor) loadQuotas(values map[string][]byte) {
@@ -103,7 +127,9 @@ func (p *runProcessor) collect() (batches []*outbox.Batch) {
 		traces.Save(p.store)
 		p.streamed.inspect(func(runs *streamed.Engine) {
 			runs.Save(p.store)
-			p.quotas.Save(p.store)
+			if p.store.Opened() { // Before that, it would replace the counts that are still to be read.
+				p.quotas.Save(p.store)
+			}
 			batches = append(p.streamed.writer.Take(), p.foreign.writer.Take()...)
 		})
 	})
@@ -115,7 +141,7 @@ func (p *runProcessor) collectCommit() (done func(error)) {
 	if p.store == nil {
 		return nil // The store is being closed unused.
 	}
-	if !p.versionSaved {
+	if !p.versionSaved && p.store.Opened() {
 		p.versionSaved = true
 		p.store.Put(snapshot.VersionKey, snapshot.VersionValue())
 		for _, key := range p.obsoleteKeys {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/runstitch/runstitch/internal/quota"
+	"github.com/runstitch/runstitch/internal/statestore"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/source"
 )
 
@@ -58,22 +59,46 @@ func (r *streamReceiver) checkCredentialKey(context.Context) error {
 // credentialKeyName is where storage keeps a key that we made.
 const credentialKeyName = "credential_key/1"
 
-// callerSettings makes and stores a key at its first use, unless there is a
-// configured or a stored one.
-func (r *streamReceiver) callerSettings(storedKey []byte) source.CallerSettings {
-	key := sync.OnceValue(func() []byte {
-		switch {
-		case r.cfg.Credential.Key != "":
-			return []byte(r.cfg.Credential.Key)
-		case len(storedKey) > 0:
-			return storedKey
-		}
-		made := []byte(rand.Text())
-		r.env.Store.Put(credentialKeyName, made)
-		return made
-	})
+// credentialKey is the key that credentials are hashed with: the configured one, else the
+// stored one, else one that is made and stored at its first use.
+type credentialKey struct {
+	store      *statestore.Store
+	configured []byte
+
+	mu  sync.Mutex
+	key []byte
+}
+
+func (k *credentialKey) get() []byte {
+	if len(k.configured) > 0 {
+		return k.configured
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.key == nil {
+		k.key = []byte(rand.Text())
+		k.store.Put(credentialKeyName, k.key)
+	}
+	return k.key
+}
+
+// useStored replaces a key that was made before the storage opened, since the saved runs
+// and allowances go by the stored one.
+func (k *credentialKey) useStored(stored []byte) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if len(stored) == 0 {
+		return
+	}
+	if k.key != nil {
+		k.store.Put(credentialKeyName, stored)
+	}
+	k.key = stored
+}
+
+func (r *streamReceiver) callerSettings(key *credentialKey) source.CallerSettings {
 	return source.CallerSettings{
-		UserAttribute: r.cfg.User.AuthAttribute, CredentialKey: key,
+		UserAttribute: r.cfg.User.AuthAttribute, CredentialKey: key.get,
 		CredentialHeader: r.cfg.Credential.Header, CredentialCookie: r.cfg.Credential.Cookie,
 	}
 }

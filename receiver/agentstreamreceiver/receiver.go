@@ -85,32 +85,42 @@ func (r *streamReceiver) Start(ctx context.Context, host component.Host) error {
 func (r *streamReceiver) openState(ctx context.Context) error {
 	env := r.env
 	var unreadable error
-	var credentialKey []byte
+	var storedKey []byte
+	// Subscriptions begin with the start, so positions that are read later are of no use.
+	cursors := r.cursors
 	store, err := statestore.Open(ctx, env.Host, statestore.Settings{
 		Storage: r.cfg.Storage, Kind: component.KindReceiver, ID: r.settings.ID, Logger: env.Logger,
 		Load: func(key string, value []byte) {
 			if key == credentialKeyName {
-				credentialKey = bytes.Clone(value)
+				storedKey = bytes.Clone(value)
 			}
-			r.cursors.Load(key, value)
+			cursors.Load(key, value)
 			if err := env.Waiting.Load(key, value); err != nil {
 				unreadable = err
 			}
 		},
 	})
 	if errors.Is(err, statestore.ErrUnavailable) {
-		env.StoreErr = err
-		env.Logger.Error("Going on from memory: waiting runs will not outlive a restart, and push is refused", zap.Error(err))
+		env.Logger.Error("Going on from memory until saved state opens: waiting runs would not outlive a restart, and push is refused", zap.Error(err))
 		componentstatus.ReportStatus(env.Host, componentstatus.NewRecoverableErrorEvent(err))
 	} else if err != nil {
 		return err
 	}
-	if unreadable != nil {
-		env.Logger.Error("Some waiting runs cannot be continued; their saved state is left as it is", zap.Error(unreadable))
+	cursors = feed.Cursors{}
+	key := &credentialKey{store: store, configured: []byte(r.cfg.Credential.Key)}
+	env.Store, env.Caller = store, r.callerSettings(key)
+	takeUp := func() error {
+		if unreadable != nil {
+			env.Logger.Error("Some waiting runs cannot be continued; their saved state is left as it is", zap.Error(unreadable))
+		}
+		key.useStored(storedKey)
+		return env.Waiting.Start(store)
 	}
-	env.Store = store
-	env.Caller = r.callerSettings(credentialKey)
-	return env.Waiting.Start(store)
+	if err := takeUp(); err != nil {
+		return err
+	}
+	store.Retry(takeUp)
+	return nil
 }
 
 func (r *streamReceiver) startProxy(ctx context.Context) error {

@@ -80,6 +80,10 @@ type Engine struct {
 
 type entry = registry.Entry[*trace]
 
+// quietAfter is several times the 5 s for which an SDK gathers spans, so that a trace at
+// work is not packed between its batches.
+const quietAfter = 30 * time.Second
+
 // New returns an Engine with no traces.
 func New(settings Settings) *Engine {
 	g := &Engine{settings: settings, stats: stats.New(settings.Logger, settings.Policy.Quotas.Quotas()), budgeted: settings.Policy.Budgets.Any()}
@@ -87,7 +91,7 @@ func New(settings Settings) *Engine {
 	g.resumable = resumeIndex{offers: map[uint64]offer{}, keysOf: map[*entry][]uint64{}}
 	g.proxied = proxiedServices{}
 	g.Registry = registry.New(registry.Settings[*trace]{
-		Limits: settings.Limits, Stats: g.stats, Prefix: "traces/2/",
+		Limits: settings.Limits, Stats: g.stats, Prefix: "traces/2/", QuietAfter: quietAfter,
 		New:   func(e *entry) *trace { return &trace{engine: g, entry: e} },
 		Filed: g.resumable.update, Forgotten: g.resumable.remove,
 	})
@@ -158,18 +162,31 @@ func (g *Engine) reviewEndedTurns() {
 	}
 }
 
-// StopRun answers an operator. Nothing can stop a run that only exports spans.
-func (g *Engine) StopRun(key control.RunKey) control.StopResult {
+// entryOf returns the trace of a run, or nil.
+func (g *Engine) entryOf(key control.RunKey) *entry {
 	id, _, _ := strings.Cut(key.ID, "-")
 	traceID, err := hex.DecodeString(id)
 	if err != nil || len(traceID) != len(pcommon.TraceID{}) {
-		return control.StopNotFound
+		return nil
 	}
-	switch e := g.Find(registry.Key{Tenant: key.Tenant, TraceID: [16]byte(traceID)}); {
+	return g.Find(registry.Key{Tenant: key.Tenant, TraceID: [16]byte(traceID)})
+}
+
+// StopRun answers an operator. Nothing can stop a run that only exports spans.
+func (g *Engine) StopRun(key control.RunKey) control.StopResult {
+	switch e := g.entryOf(key); {
 	case e == nil:
 		return control.StopNotFound
 	case g.Read(e).Phase() == registry.PhaseFinished:
 		return control.StopAlreadyOver
 	}
 	return control.StopImpossible
+}
+
+// Erase forgets the trace of a run whose record was deleted, unless it is needed to
+// count that run or another. It holds no content, but may name a user.
+func (g *Engine) Erase(key control.RunKey) {
+	if e := g.entryOf(key); e != nil && g.Read(e).Phase() == registry.PhaseFinished && len(g.Read(e).runs) == 1 {
+		g.Forget(e)
+	}
 }

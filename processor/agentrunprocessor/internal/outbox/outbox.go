@@ -90,15 +90,17 @@ func New(settings Settings) *Outbox {
 	}
 }
 
-// Load takes up the saved batches, before anything is added, and saves to store from then on.
-func (o *Outbox) Load(store *statestore.Store, saved statestore.Series) {
-	o.store = store
+// SaveTo must be called before Start, and before anything is added.
+func (o *Outbox) SaveTo(store *statestore.Store) { o.store, o.nextNumber = store, store.FirstNumber() }
+
+// Load takes up the saved batches. It may be called before the store's first commit, or by its writer.
+func (o *Outbox) Load(saved statestore.Series) {
 	for _, number := range slices.Sorted(maps.Keys(saved)) {
 		b := &Batch{key: Prefix.Key(number), encoded: saved[number], bytes: int64(len(saved[number]))}
 		if traces, err := decode(b.encoded); err == nil {
 			b.spans = int64(traces.SpanCount())
 		}
-		o.nextNumber = number + 1
+		o.nextNumber = max(o.nextNumber, number+1)
 		o.bytes.Add(b.bytes)
 		o.spans.Add(b.spans)
 		o.Enqueue([]*Batch{b})

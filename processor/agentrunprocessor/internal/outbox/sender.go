@@ -39,7 +39,7 @@ func (o *Outbox) Shutdown(ctx context.Context) error {
 	}
 	o.cancel()
 	o.awaitSender(ctx, nil)
-	if spans := o.Spans(); spans > 0 && o.store == nil {
+	if spans := o.Spans(); spans > 0 && !o.store.Opened() {
 		return fmt.Errorf("%d finished spans were not delivered, and no storage keeps them", spans)
 	}
 	return nil
@@ -121,7 +121,7 @@ func (o *Outbox) deliver(ctx context.Context, b *Batch) bool {
 		cutShort := o.draining
 		select {
 		case <-o.draining:
-			if o.store != nil {
+			if o.store.Opened() {
 				return false
 			}
 			delay, cutShort = firstRetryDelay, nil

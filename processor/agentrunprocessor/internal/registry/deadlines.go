@@ -44,9 +44,11 @@ func (r *Registry[S]) wake(e *Entry[S]) {
 	switch {
 	case e.due > r.now:
 		r.queue(e, e.due)
+	case e.expiry() > r.now && !e.Packed() && e.state.Due() == 0:
+		r.file(e) // It woke only to be packed, so there is nothing new to save.
 	case e.expiry() > r.now:
 		r.Touch(e).Tick()
-	case e.phase == PhaseOpen && e.state.Connected():
+	case e.phase == PhaseOpen && e.connected():
 		e.Heard = r.now
 		r.file(e)
 	default:

@@ -19,17 +19,26 @@ type Stored struct {
 	Values map[string][]byte
 	// V1 has the entries that version 1 saved.
 	V1 []*snapshot.V1Entry
+	// FirstNumber is above those of any entries that could not be read yet.
+	FirstNumber uint64
 }
 
 // Load takes up the saved entries, within a call, and has the Registry save its
 // state from then on. It migrates those entries of version 1 for which isOurs
 // returns true. What is damaged is counted and deleted.
+//
+// If the storage opens late, Load is called again. A saved entry whose key is in use by
+// then is counted and deleted too.
 func (r *Registry[S]) Load(stored Stored, isOurs func(*snapshot.V1Entry) bool, readV1 func(S, *snapshot.V1Reader)) {
-	r.saver = &saver[S]{prefix: statestore.Prefix(r.settings.Prefix)}
-	earlierHeads := map[*Entry[S]][][]byte{}
+	if r.saver == nil {
+		r.saver = &saver[S]{prefix: statestore.Prefix(r.settings.Prefix), lastNumber: stored.FirstNumber}
+	}
+	// loaded has the heads before each entry's newest.
+	loaded := map[*Entry[S]][][]byte{}
 	for number, pieces := range r.groupPieces(stored.Values) {
-		e, earlier := r.loadEntry(number, pieces)
-		earlierHeads[e] = earlier
+		if e, earlier := r.loadEntry(number, pieces); e != nil {
+			loaded[e] = earlier
+		}
 	}
 	for _, old := range stored.V1 {
 		key := Key{Tenant: old.Tenant, RunID: old.RunID, TraceID: old.TraceID}
@@ -42,12 +51,14 @@ func (r *Registry[S]) Load(stored Stored, isOurs func(*snapshot.V1Entry) bool, r
 		if old.Decode(func(record *snapshot.V1Reader) { readV1(e.state, record) }) != nil {
 			r.settings.Stats.Drop(stats.CauseUnreadableState)
 			r.Forget(e)
+		} else {
+			loaded[e] = nil
 		}
 	}
 	byAge := func(a, b *Entry[S]) int { return cmp.Compare(a.Heard, b.Heard) }
-	for _, e := range slices.SortedFunc(maps.Values(r.entries), byAge) {
+	for _, e := range slices.SortedFunc(maps.Keys(loaded), byAge) {
 		if e.Packed() {
-			err := e.packed.DecodeAfter(earlierHeads[e], func(c *snapshot.Codec) {
+			err := e.packed.DecodeAfter(loaded[e], func(c *snapshot.Codec) {
 				e.state = r.settings.New(e)
 				e.codeState(c)
 			})
@@ -104,7 +115,7 @@ func (r *Registry[S]) groupPieces(values map[string][]byte) map[uint64]pieces {
 	return grouped
 }
 
-// loadEntry adds a packed entry, and returns the heads before its newest. Only one
+// loadEntry adds a packed entry if it can, and returns the heads before its newest. Only one
 // entry at a time is unpacked later, so that a start needs little more memory than
 // the last process did.
 func (r *Registry[S]) loadEntry(number uint64, saved pieces) (e *Entry[S], earlier [][]byte) {
@@ -120,8 +131,8 @@ func (r *Registry[S]) loadEntry(number uint64, saved pieces) (e *Entry[S], earli
 	if e.packed.Decode(e.codeIdentity) != nil || r.entries[e.Key] != nil {
 		r.settings.Stats.Drop(stats.CauseUnreadableState)
 		r.saver.remove(e)
-	} else {
-		r.entries[e.Key] = e
+		return nil, nil
 	}
+	r.entries[e.Key] = e
 	return e, earlier
 }

@@ -8,7 +8,6 @@ package registry
 
 import (
 	"container/heap"
-	"container/list"
 	"iter"
 	"slices"
 	"time"
@@ -103,6 +102,8 @@ type Settings[S State] struct {
 	Stats *stats.Stats
 	// Prefix begins the keys of what is saved.
 	Prefix string
+	// QuietAfter is the silence after which an open entry may be packed.
+	QuietAfter time.Duration
 	// New returns an empty state for an entry.
 	New func(*Entry[S]) S
 	// Filed, if set, is called after a state was changed or loaded, and Forgotten
@@ -125,14 +126,18 @@ type Entry[S State] struct {
 	// packAfter keeps a state that is in use from being packed again and again.
 	packAfter instant.Time
 
-	phase   Phase
 	timeout time.Duration
 	size    int
-	element *list.Element
-	touched bool
+	// older and newer are its neighbours in its phase's list, while listed is set.
+	older, newer    *Entry[S]
+	phase           Phase
+	listed, touched bool
 	deadline
 	saved
 }
+
+// IsOpen reports whether the entry was in PhaseOpen after the last call that touched it.
+func (e *Entry[S]) IsOpen() bool { return e.phase == PhaseOpen }
 
 // Packed reports whether reading the entry's state would have to unpack it.
 func (e *Entry[S]) Packed() bool {
@@ -147,8 +152,7 @@ type Registry[S State] struct {
 
 	entries map[Key]*Entry[S]
 	// phases have their entries in the order in which they were last filed.
-	phases    [phaseCount]list.List
-	sizes     [phaseCount]int
+	phases    [phaseCount]entryList[S]
 	deadlines deadlines[S]
 	touched   []*Entry[S]
 	// saver is nil unless state is being saved.
@@ -157,7 +161,10 @@ type Registry[S State] struct {
 
 const (
 	entryOverhead = 450
-	maxOpenBytes  = 512 << 20
+	// crowded is the number of open entries from which the quiet ones are packed. Below
+	// it, that would save too little memory to be worth the time.
+	crowded      = 2048
+	maxOpenBytes = 512 << 20
 	// maxWaitingBytes is smaller, since waiting entries are packed.
 	maxWaitingBytes = maxOpenBytes / 4
 	// maxPackedBytes is the size past which packing takes too long to do at once.
@@ -205,7 +212,7 @@ func (r *Registry[S]) Abort() {
 func (r *Registry[S]) Len() int { return len(r.entries) }
 
 // Count returns the number of entries in a phase.
-func (r *Registry[S]) Count(phase Phase) int { return r.phases[phase].Len() }
+func (r *Registry[S]) Count(phase Phase) int { return r.phases[phase].count }
 
 // Find returns the entry with a key, or nil.
 func (r *Registry[S]) Find(key Key) *Entry[S] { return r.entries[key] }
@@ -253,12 +260,12 @@ func (r *Registry[S]) Read(e *Entry[S]) S {
 	return e.state
 }
 
-// Open yields the states in PhaseOpen, which are never packed.
+// Open yields the states in PhaseOpen that are not packed. Those that were just loaded
+// never are.
 func (r *Registry[S]) Open() iter.Seq[S] {
 	return func(yield func(S) bool) {
-		for element := r.phases[PhaseOpen].Front(); element != nil; element = element.Next() {
-			e, _ := element.Value.(*Entry[S])
-			if !yield(e.state) {
+		for e := r.phases[PhaseOpen].oldest; e != nil; e = e.newer {
+			if !e.Packed() && !yield(e.state) {
 				return
 			}
 		}
@@ -269,7 +276,7 @@ func (r *Registry[S]) Open() iter.Seq[S] {
 // also ends those that are open.
 func (r *Registry[S]) Drain() {
 	for _, e := range r.entries {
-		if e.Packed() {
+		if e.Packed() && (!e.IsOpen() || r.Saving()) {
 			continue
 		}
 		state := r.Touch(e)
@@ -283,7 +290,7 @@ func (r *Registry[S]) Drain() {
 // Forget removes an entry as it stands.
 func (r *Registry[S]) Forget(e *Entry[S]) {
 	delete(r.entries, e.Key)
-	r.unlist(e)
+	r.phases[e.phase].remove(e)
 	if r.settings.Forgotten != nil {
 		r.settings.Forgotten(e)
 	}
@@ -314,23 +321,21 @@ func (r *Registry[S]) file(e *Entry[S]) {
 	}
 	phase, due, size := e.state.Phase(), e.state.Due(), e.state.Size()
 	e.timeout = e.state.Timeout(phase)
+	packAfter := e.packAfter
+	if phase == PhaseOpen {
+		packAfter = max(packAfter, e.Heard.Add(r.settings.QuietAfter))
+	}
 	switch {
-	case phase == PhaseOpen || due != 0:
-	case e.packAfter > r.now:
-		due = e.packAfter
+	case due != 0, phase == PhaseOpen && (r.Count(PhaseOpen) < crowded || size > maxPackedBytes || e.state.Connected()):
+	case packAfter > r.now:
+		due = packAfter
 	case size <= maxPackedBytes || r.Saving():
 		r.pack(e)
 		size = e.packed.Size()
 	}
-	if e.element != nil && e.phase == phase {
-		r.phases[phase].MoveToBack(e.element)
-		r.sizes[phase] -= e.size
-	} else {
-		r.unlist(e)
-		e.phase, e.element = phase, r.phases[phase].PushBack(e)
-	}
-	e.size = size + entryOverhead
-	r.sizes[phase] += e.size
+	r.phases[e.phase].remove(e)
+	e.phase, e.size = phase, size+entryOverhead
+	r.phases[phase].add(e)
 	r.queue(e, instant.Earliest(due, e.expiry()))
 }
 
@@ -342,23 +347,19 @@ func (r *Registry[S]) pack(e *Entry[S]) {
 	e.state, e.packed = none, packed
 }
 
-func (r *Registry[S]) unlist(e *Entry[S]) {
-	if e.element != nil {
-		r.phases[e.phase].Remove(e.element)
-		r.sizes[e.phase] -= e.size
-		e.element = nil
-	}
-}
+// connected reports whether an open connection stands behind an entry, which is then never packed.
+func (e *Entry[S]) connected() bool { return !e.Packed() && e.state.Connected() }
 
 // enforceLimit retires the longest silent entries of a phase that is too large.
 func (r *Registry[S]) enforceLimit(phase Phase, maxCount, maxBytes int) {
 	// A connected run is spared, since the number of connections bounds those.
 	const maxSpared = 16
 	entries := &r.phases[phase]
-	for spared := 0; spared < maxSpared && entries.Len() > 1 && (entries.Len() > maxCount || r.sizes[phase] > maxBytes); {
-		e, _ := entries.Front().Value.(*Entry[S])
-		if phase == PhaseOpen && e.state.Connected() {
-			entries.MoveToBack(e.element)
+	for spared := 0; spared < maxSpared && entries.count > 1 && (entries.count > maxCount || entries.bytes > maxBytes); {
+		e := entries.oldest
+		if phase == PhaseOpen && e.connected() {
+			entries.remove(e)
+			entries.add(e)
 			spared++
 			continue
 		}

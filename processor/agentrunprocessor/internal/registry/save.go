@@ -74,6 +74,9 @@ func (s *saver[S]) delete(key string) { s.put(key, nil, false) }
 // Saving reports whether state is being saved.
 func (r *Registry[S]) Saving() bool { return r.saver != nil }
 
+// StopSaving is for a shutdown at which the storage has never opened.
+func (r *Registry[S]) StopSaving() { r.saver = nil }
+
 // Unsaved reports whether Save has something to write.
 func (r *Registry[S]) Unsaved() bool {
 	return r.Saving() && len(r.saver.changed)+len(r.saver.writes) > 0
@@ -92,8 +95,6 @@ func (r *Registry[S]) Save(store *statestore.Store) {
 	for _, e := range s.changed {
 		switch {
 		case !e.changed: // It has been packed or forgotten since.
-		case e.Packed():
-			s.writeHead(e, e.packed)
 		case e.number == 0:
 			s.writeHead(e, snapshot.Encode(e.code))
 		case e.erased || (e.more != nil && e.more.addedBytes > maxAddedBytes):

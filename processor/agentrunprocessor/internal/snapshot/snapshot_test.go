@@ -77,9 +77,20 @@ func TestAMissingOrAlteredValueIsDamage(t *testing.T) {
 	}
 }
 
+func TestAnAdditionHasOnlyNewRowsAndNeedsTheHeadsBeforeIt(t *testing.T) {
+	s := someState(20)
+	first := Encode(s.code)
+	s.rows.Add(20).Value = "new"
+	addition := EncodeAddition(s.code)
+	assert.NotContains(t, string(addition.Head), "row")
+	require.NoError(t, addition.DecodeAfter([][]byte{first.Head}, func(c *Codec) { new(state).code(c) }))
+	assert.ErrorIs(t, addition.Decode(new(state).code), ErrDamaged)
+}
+
 func TestTheChangesAddUpToTheWholeState(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s, next, disk := someState(0), 0, map[PageID][]byte{}
+		var earlier [][]byte
 		t.Repeat(map[string]func(*rapid.T){
 			"add": func(t *rapid.T) {
 				for range rapid.IntRange(1, 50).Draw(t, "rows") {
@@ -90,7 +101,11 @@ func TestTheChangesAddUpToTheWholeState(t *testing.T) {
 			"change": func(t *rapid.T) { *s.rows.Edit(rapid.IntRange(0, next).Draw(t, "key")) += "x" },
 			"delete": func(*rapid.T) { s.rows.DeleteFunc(func(row *Row[int, string]) bool { return row.Key%3 != 0 }) },
 			"save": func(t *rapid.T) {
-				changes := EncodeChanges(s.code)
+				encode := EncodeAddition
+				if earlier == nil || rapid.IntRange(0, 4).Draw(t, "whole head") == 0 {
+					encode, earlier = EncodeChanges, nil
+				}
+				changes := encode(s.code)
 				for _, page := range changes.Pages {
 					disk[page.ID] = page.Data
 				}
@@ -100,10 +115,17 @@ func TestTheChangesAddUpToTheWholeState(t *testing.T) {
 						stored.Pages = append(stored.Pages, Page{ID: id, Data: data})
 					}
 				}
-				require.NoError(t, stored.Decode(read.code))
+				require.NoError(t, stored.DecodeAfter(earlier, func(c *Codec) {
+					read = new(state)
+					read.code(c)
+				}))
+				earlier = append(earlier, changes.Head)
 				require.Equal(t, s.contents(), read.contents())
 				require.Len(t, stored.Pages, s.rows.Len()/rowsPerPage)
 				require.Empty(t, EncodeChanges(s.code).Pages)
+				if rapid.Bool().Draw(t, "restart") {
+					s = read
+				}
 			},
 		})
 	})

@@ -62,6 +62,9 @@ type Engine struct {
 
 type entry = registry.Entry[*run]
 
+// quietAfter is short, since a run that no connection stands behind gets few events.
+const quietAfter = time.Second
+
 // New returns an Engine with no runs.
 func New(settings Settings) *Engine {
 	g := &Engine{settings: settings, stats: stats.New(settings.Logger, settings.Policy.Quotas.Quotas()), index: newIndex(), models: newModelHistory()}
@@ -71,7 +74,7 @@ func New(settings Settings) *Engine {
 		g.ledgers.Emit = func(l *ledger.Ledger, span spanform.Finished) { settings.Divert(l.Labels.Agent, span) }
 	}
 	g.Registry = registry.New(registry.Settings[*run]{
-		Limits: settings.Limits, Stats: g.stats, Prefix: "runs/2/",
+		Limits: settings.Limits, Stats: g.stats, Prefix: "runs/2/", QuietAfter: quietAfter,
 		New: g.newRun, Filed: g.index.update, Forgotten: g.index.remove,
 	})
 	g.ledgers.Now = g.Now
@@ -85,6 +88,7 @@ func (g *Engine) Begin(now time.Time) {
 }
 
 // Load takes up the saved runs, and ends those whose connection died with the process.
+// It may be called again, with what could not be read at first.
 func (g *Engine) Load(stored registry.Stored) {
 	g.Registry.Load(stored, func(old *snapshot.V1Entry) bool { return old.RunID != "" }, (*run).readV1)
 	g.index.askedBeforeStart = maps.Clone(g.index.asking)

@@ -25,8 +25,17 @@ type index struct {
 type indexKeys struct {
 	traceID      [16]byte
 	conversation string
-	waitingIn    conversation
-	askedAt      instant.Time
+	// waitsOn is the route of a run that waits in its conversation.
+	waitsOn string
+	waits   bool
+	askedAt instant.Time
+}
+
+func (k *indexKeys) waitingIn(e *entry) conversation {
+	if !k.waits {
+		return conversation{}
+	}
+	return conversation{e.Key.Tenant, k.waitsOn, k.conversation}
 }
 
 type conversation struct{ tenant, route, id string }
@@ -51,7 +60,7 @@ func (r *run) conversation() conversation {
 func (x *index) update(r *run) {
 	keys := indexKeys{traceID: r.Trace.ID, conversation: r.Labels.ConversationID}
 	if keys.conversation != "" && r.waits() {
-		keys.waitingIn = r.conversation()
+		keys.waitsOn, keys.waits = r.Labels.Route, true
 	}
 	if r.openApprovals > 0 {
 		for _, it := range r.openItems[:min(len(r.openItems), maxInspected)] {
@@ -76,7 +85,7 @@ func (x *index) set(e *entry, keys indexKeys) {
 	x.keys[e] = keys
 	move(x.byTrace, e, old.traceID, keys.traceID, maxJoinable)
 	move(x.byConversation, e, old.conversation, keys.conversation, maxJoinable)
-	move(x.waiting, e, old.waitingIn, keys.waitingIn, maxWaiting)
+	move(x.waiting, e, old.waitingIn(e), keys.waitingIn(e), maxWaiting)
 	if keys.askedAt != 0 {
 		x.asking[e] = keys.askedAt
 	} else {

@@ -39,7 +39,7 @@ func (g *Engine) InConversation(tenant, conversation string, since instant.Time)
 
 func (g *Engine) describeAll(entries []*entry, tenant string, since instant.Time) (runs []join.Run) {
 	for _, e := range slices.Backward(entries) {
-		if (tenant != "" && tenant != e.Key.Tenant) || (e.Packed() && e.Heard < since) {
+		if (tenant != "" && tenant != e.Key.Tenant) || (e.Packed() && !e.IsOpen() && e.Heard < since) {
 			continue
 		}
 		if r := g.Read(e); !r.untimed {

@@ -11,10 +11,10 @@ import (
 // maxOpenItemsShown is as many as a page shows of a run in flight.
 const maxOpenItemsShown = 256
 
-// OpenTurns describes the newest open turn of each run, but for deleted runs.
+// OpenTurns describes the newest open turn of each run that was loaded, but for deleted runs.
 func (g *Engine) OpenTurns() (turns []control.OpenTurn) {
 	for r := range g.Open() {
-		if len(r.openTurns) > 0 && !r.erasing {
+		if len(r.openTurns) > 0 && !r.erasing && !r.Connected() {
 			turns = append(turns, r.describeTurn(slices.MaxFunc(r.openTurns, func(a, b *turnRow) int { return cmp.Compare(a.Key, b.Key) })))
 		}
 	}

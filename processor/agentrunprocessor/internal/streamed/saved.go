@@ -129,6 +129,10 @@ func codeTurn(row *turnRow, c *snapshot.Codec) {
 	c.Bool(16, &t.usage.unreportedCall)
 	c.Bool(17, &t.usage.partial)
 	snapshot.Int(c, 18, &t.usage.lastNumber)
+	if t.ended == lifecycle.NotEnded {
+		snapshot.Text(c, 19, &t.requestModel)
+		c.Bool(20, &t.usageRequired)
+	}
 }
 
 func codeItem(row *itemRow, c *snapshot.Codec) {

@@ -31,15 +31,15 @@ type turn struct {
 	live     bool
 	exported bool
 	usage    turnUsage
+	// requestModel is the model that its newest request named.
+	requestModel string
+	// usageRequired says that a limit needed usage when it began, so that the proxy asked for it.
+	usageRequired bool
 
 	// The rest is not saved.
 
 	// clockedAt is our own time when last was reached.
 	clockedAt instant.Time
-	// requestModel is the model that its newest request named.
-	requestModel string
-	// usageRequired says that a limit needed usage when it began, so that the proxy asked for it.
-	usageRequired bool
 	// handles are its connections, the newest last.
 	handles []*control.Handle
 }
@@ -186,7 +186,7 @@ func (r *run) endOpenTurns(state event.State, reason event.Reason) {
 // endDeadTurns ends the turns whose connection died with the last process.
 func (r *run) endDeadTurns() {
 	for _, t := range slices.Clone(r.openTurns) {
-		if t.Value.live {
+		if t.Value.live && len(t.Value.handles) == 0 {
 			r.engine.Touch(r.entry)
 			r.AddGap(event.GapRestart)
 			r.inferEnding(t, event.StateInterrupted, event.ReasonCollectorRestarted)

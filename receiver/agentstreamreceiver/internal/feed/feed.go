@@ -85,7 +85,7 @@ func (f *feed) follow() {
 		delivery := control.NewContext(ctx, handle)
 		err := f.read(delivery, retry.Succeeded)
 		stopping, over := f.env.Ctx.Err() != nil, errors.Is(err, errFeedOver)
-		resumable := f.lastID != "" && !over && (!stopping || f.env.Store != nil)
+		resumable := f.lastID != "" && !over && (!stopping || f.env.Store.Opened())
 		if !resumable && !f.unified() {
 			f.endRuns(err == nil || over, stopping)
 		}

@@ -175,11 +175,14 @@ func decode(value []byte, version int, into any) error {
 }
 
 // Start makes what was loaded available, and saves to store from then on. It comes
-// before any other use of the Table. The store may be nil.
+// before any other use of the Table, and again if the store opens only later. A run that
+// the Table has by then stays as it is. The store may be nil.
 func (t *Table) Start(store *statestore.Store) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.store = store
+	if t.store == nil {
+		t.store = store
+	}
 	err := t.migrate()
 	l := t.loaded
 	t.loaded = loaded{}
@@ -200,6 +203,14 @@ func (t *Table) Start(store *statestore.Store) error {
 // restore takes in a stored run, and removes its chunks from the map.
 func (t *Table) restore(head *storedRun, chunks map[string]*storedChunk) {
 	identity := head.Run.restore()
+	if newer := t.runs[digestOf(identity.Tenant, identity.ID)]; newer != nil {
+		// Its own head and chunks take these keys. Start deletes the chunks that are left.
+		newer.spilled.hasHead = true
+		for number := 1; number <= newer.spilled.chunks; number++ {
+			delete(chunks, chunkKey(runPrefix+newer.key().String(), number))
+		}
+		return
+	}
 	r := &run{
 		tenant: identity.Tenant, id: identity.ID, trace: identity.Trace, labels: identity.Labels, turn: identity.Turn,
 		named: head.Named, shownSeq: head.ShownSeq, owners: head.Owners, ending: head.Ending,

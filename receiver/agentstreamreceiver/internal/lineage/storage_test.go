@@ -15,6 +15,7 @@ import (
 
 	"github.com/runstitch/runstitch/internal/content"
 	"github.com/runstitch/runstitch/internal/event"
+	"github.com/runstitch/runstitch/internal/statestore/storagetest"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect/aisdk"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/lineage"
@@ -230,4 +231,22 @@ func BenchmarkJoin(b *testing.B) {
 		clear(g.events)
 		g.join(g.recognize(alice, chatAPI.dialect, &dialect.Request{Method: http.MethodPost, Path: chatAPI.path, Body: body})).fail()
 	}
+}
+
+func TestRunsThatAreLoadedLateJoinThoseBegunSince(t *testing.T) {
+	g := newRig(t, chatAPI)
+	key, round := caller{key: "Bearer key"}, []message{asks(firstCall), result("call_0", "found")}
+	before := g.send(key, user("before")).answer(asks(firstCall))
+	g.close()
+	saved := g.disk.Entries()
+	g.disk = storagetest.NewDisk()
+	g.restart()
+	during := g.send(key, user("during")).answer(asks(firstCall))
+
+	for name, value := range saved {
+		require.NoError(t, g.table.Load(name, value))
+	}
+	require.NoError(t, g.table.Start(g.store))
+	assert.Equal(t, before, g.send(key, with([]message{user("before")}, round...)...).answer(asks(firstCall)))
+	assert.Equal(t, during, g.send(key, with([]message{user("during")}, round...)...).answer(asks(firstCall)))
 }

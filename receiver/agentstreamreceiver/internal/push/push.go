@@ -113,7 +113,7 @@ func (p *push) admit(reading *source.Reading) *source.Refusal {
 	if err = p.env.IdentifyCaller(p.request, &p.spec); err != nil {
 		return source.NewRefusal(http.StatusUnauthorized, err.Error())
 	}
-	if cmp.Or(p.env.StoreErr, p.env.Store.Err()) != nil {
+	if p.env.Store.Err() != nil {
 		return source.Unavailable("state cannot be saved at the moment; send the stream again")
 	}
 	p.spec.Labels.Credential, _ = p.env.CredentialHash(p.request, true)

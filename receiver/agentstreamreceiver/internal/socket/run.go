@@ -160,7 +160,7 @@ func (r *socketRun) deliver() {
 			over = true
 		}
 		r.mu.Lock()
-		if over && (r.mode == control.ModeLive || r.env.Store == nil) {
+		if over && (r.mode == control.ModeLive || !r.env.Store.Opened()) {
 			r.end(source.CollectorStopped, false)
 		}
 		taken, entry := r.batch.Take(), r.final

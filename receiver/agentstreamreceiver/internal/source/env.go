@@ -38,9 +38,8 @@ type Env struct {
 	// Directory has the live runs, and Waiting those that a request may continue.
 	Directory *control.Directory
 	Waiting   *lineage.Table
-	// Store is nil without storage. StoreErr is why the configured one did not open.
-	Store    *statestore.Store
-	StoreErr error
+	// Store is nil without storage.
+	Store *statestore.Store
 
 	// Ctx ends at shutdown, when the time to drain is up. The receiver then waits
 	// for Work, which counts all that uses this Env.

@@ -34,14 +34,16 @@ type IDUse struct {
 // IDs gives out ids that are unique in a run. All turns of the run share one,
 // even those that overlap, so it is safe for concurrent use. The zero value is ready.
 type IDs struct {
-	mu     sync.Mutex
-	uses   map[idKey]int
-	totals map[IDKind]int
-	// log has each change to uses, so that what a turn added can be stored alone.
+	mu sync.Mutex
+	// log has each change to the uses of an id, so that what a turn added can be stored alone.
 	log []IDUse
+	// index is nil while the log is short enough to search. Most runs that wait have few
+	// ids, and a map would double the memory that these take.
+	index  map[idKey]int
+	totals struct{ calls, tasks, approvals, seen int }
 	// checkpoint is the length that log had at Checkpoint.
 	checkpoint int
-	// scope is set once the run is known to have used ids that are not in uses.
+	// scope is set once the run is known to have used ids that are not in the log.
 	scope string
 }
 
@@ -54,13 +56,12 @@ type idKey struct {
 func (ids *IDs) Add(uses []IDUse) {
 	ids.mu.Lock()
 	defer ids.mu.Unlock()
-	ids.prepare()
 	for _, use := range uses {
 		if use.ID == "" {
-			ids.totals[use.Kind] = max(ids.totals[use.Kind], use.Count)
+			*ids.total(use.Kind) = max(*ids.total(use.Kind), use.Count)
 			continue
 		}
-		ids.totals[use.Kind] += max(0, use.Count-ids.uses[idKey{use.Kind, use.ID}])
+		*ids.total(use.Kind) += max(0, use.Count-ids.uses(use.Kind, use.ID))
 		ids.set(use)
 	}
 }
@@ -72,7 +73,7 @@ func (ids *IDs) Since(position int) (uses []IDUse, next int) {
 	defer ids.mu.Unlock()
 	uses = slices.Clone(ids.log[position:])
 	for _, kind := range [...]IDKind{IDCall, IDTask, IDApproval} {
-		if total := ids.totals[kind]; total > MaxRemembered {
+		if total := *ids.total(kind); total > MaxRemembered {
 			uses = append(uses, IDUse{Kind: kind, Count: total})
 		}
 	}
@@ -97,14 +98,13 @@ func (ids *IDs) LastCheckpoint() int {
 func (ids *IDs) Unique(kind IDKind, providerID string) string {
 	ids.mu.Lock()
 	defer ids.mu.Unlock()
-	ids.prepare()
-	ids.totals[kind]++
-	if total := ids.totals[kind]; total > MaxRemembered || ids.scope != "" {
+	*ids.total(kind)++
+	if total := *ids.total(kind); total > MaxRemembered || ids.scope != "" {
 		return lifecycle.ScopedID(providerID, ids.scope+strconv.Itoa(total))
 	}
-	count := ids.uses[idKey{kind, providerID}] + 1
+	count := ids.uses(kind, providerID) + 1
 	// The producer may itself have used an id that looks like one of our repeats.
-	for count > 1 && ids.uses[idKey{kind, lifecycle.RepeatedID(providerID, count)}] > 0 || count == 1 && ids.isRepeat(kind, providerID) {
+	for count > 1 && ids.uses(kind, lifecycle.RepeatedID(providerID, count)) > 0 || count == 1 && ids.isRepeat(kind, providerID) {
 		count++
 	}
 	ids.set(IDUse{kind, providerID, count})
@@ -118,7 +118,7 @@ func (ids *IDs) isRepeat(kind IDKind, id string) bool {
 		return false
 	}
 	use, err := strconv.Atoi(id[at+1:])
-	return err == nil && use > 1 && ids.uses[idKey{kind, id[:at]}] >= use
+	return err == nil && use > 1 && ids.uses(kind, id[:at]) >= use
 }
 
 // Rescope makes all further ids name the given turn. It is for a run whose
@@ -132,18 +132,48 @@ func (ids *IDs) Rescope(turn int) {
 func (ids *IDs) used(kind IDKind, id string) bool {
 	ids.mu.Lock()
 	defer ids.mu.Unlock()
-	return ids.uses[idKey{kind, id}] > 0
+	return ids.uses(kind, id) > 0
 }
 
-func (ids *IDs) prepare() {
-	if ids.uses == nil {
-		ids.uses, ids.totals = map[idKey]int{}, map[IDKind]int{}
+func (ids *IDs) total(kind IDKind) *int {
+	switch kind {
+	case IDCall:
+		return &ids.totals.calls
+	case IDTask:
+		return &ids.totals.tasks
+	case IDApproval:
+		return &ids.totals.approvals
+	default:
+		return &ids.totals.seen
 	}
 }
 
+// uses returns how often the run has used an id.
+func (ids *IDs) uses(kind IDKind, id string) int {
+	if ids.index != nil {
+		return ids.index[idKey{kind, id}]
+	}
+	for i := len(ids.log) - 1; i >= 0; i-- {
+		if use := &ids.log[i]; use.ID == id && use.Kind == kind {
+			return use.Count
+		}
+	}
+	return 0
+}
+
 func (ids *IDs) set(use IDUse) {
-	ids.uses[idKey{use.Kind, use.ID}] = use.Count
+	const maxSearched = 32
 	ids.log = append(ids.log, use)
+	unindexed := ids.log[len(ids.log)-1:]
+	if ids.index == nil {
+		if len(ids.log) <= maxSearched {
+			return
+		}
+		ids.index, unindexed = map[idKey]int{}, ids.log
+	}
+	for _, use := range unindexed {
+		ids.index[idKey{use.Kind, use.ID}] = use.Count
+	}
 }
 
 // SeenID is the ID under which FirstSight keeps the xxhash of an id.
@@ -155,12 +185,11 @@ func (t *Turn) FirstSight(id string) bool {
 	ids, hash := t.ids, SeenID(xxhash.Sum64String(id))
 	ids.mu.Lock()
 	defer ids.mu.Unlock()
-	ids.prepare()
-	if ids.uses[idKey{IDSeen, hash}] > 0 {
+	if ids.uses(IDSeen, hash) > 0 {
 		return false
 	}
-	if ids.totals[IDSeen] < 4*MaxRemembered {
-		ids.totals[IDSeen]++
+	if *ids.total(IDSeen) < 4*MaxRemembered {
+		*ids.total(IDSeen)++
 		ids.set(IDUse{IDSeen, hash, 1})
 	}
 	return true
