@@ -8,7 +8,9 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.opentelemetry.io/collector/consumer/consumertest"
 	"go.opentelemetry.io/collector/pdata/ptrace"
@@ -17,6 +19,7 @@ import (
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/statestore/storagetest"
+	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/foreign"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/metadata"
 )
 
@@ -175,4 +178,50 @@ func BenchmarkSubAgentsOneByOne(b *testing.B) {
 		}
 		return batches
 	})
+}
+
+// BenchmarkLiveStreamBesideALongTrace reports the longest that an event of a live stream
+// waits while a trace of 96,000 spans comes in, is assembled and is saved. Compare it with
+// the longest that a batch of the trace takes, for which the stream would wait under one lock.
+func BenchmarkLiveStreamBesideALongTrace(b *testing.B) {
+	var longestEvent, longestBatch time.Duration
+	for b.Loop() {
+		r := newRig(b, withStorage)
+		p, _ := r.processor.(*runProcessor)
+		batches, done := interleaved(spanRuns(1, 96_000), spanBatch), make(chan struct{})
+		go func() {
+			defer close(done)
+			for _, batch := range batches {
+				began := time.Now()
+				assert.NoError(b, p.ConsumeTraces(b.Context(), batch))
+				longestBatch = max(longestBatch, time.Since(began))
+			}
+			began := time.Now()
+			assert.NoError(b, p.foreign.change((*foreign.Engine).Drain))
+			assert.NoError(b, p.store.Sync(b.Context()))
+			longestBatch = max(longestBatch, time.Since(began))
+		}()
+		s, handle := newStream("live"), live()
+		for events := s.stamp(begun()); ; events = s.stamp(used(1, 1)) {
+			began := time.Now()
+			require.NoError(b, p.ApplyLive(handle, "ops", events))
+			longestEvent = max(longestEvent, time.Since(began))
+			if !pause(time.Millisecond, done) {
+				break
+			}
+		}
+		require.NoError(b, r.stop())
+	}
+	b.ReportMetric(longestEvent.Seconds()*1000, "ms/longest-event")
+	b.ReportMetric(longestBatch.Seconds()*1000, "ms/longest-batch")
+}
+
+// pause returns false if done ends it.
+func pause(d time.Duration, done <-chan struct{}) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-done:
+		return false
+	}
 }

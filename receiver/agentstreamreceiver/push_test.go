@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -118,4 +119,19 @@ func TestAPushsBudgetNoticesReachTheLogs(t *testing.T) {
 		}
 	}
 	assert.Contains(t, types, string(event.TypeBudgetExhausted))
+}
+
+func TestUnifiedRunsGoOnHoweverManyAPushHasOpen(t *testing.T) {
+	const runs = 20_001
+	var body strings.Builder
+	for n := range runs {
+		body.WriteString(`{"type":"run.started","seq":1,"run_id":"` + strconv.Itoa(n) + "\"}\n")
+	}
+	body.WriteString(`{"type":"run.finished","seq":2,"run_id":"0"}` + "\n")
+	g := startRig(t, nil, rigOptions{})
+	require.Equal(t, http.StatusOK, g.push(body.String()).status)
+	events := g.events()
+	require.Len(t, events, runs+1, "none was ended to make room")
+	last := events[runs]
+	assert.Equal(t, []any{"0", 1, int64(2), event.StateCompleted}, []any{last.RunID, last.Turn, last.Seq, last.State})
 }

@@ -35,6 +35,9 @@ const (
 
 	maxTurn         = 1_000_000
 	maxListedFaults = 10
+	// maxOpenRuns bounds the runs that one request holds open. Past it, the tenth that has
+	// been silent longest gives way.
+	maxOpenRuns = 20_000
 )
 
 // NewHandler returns the handler of the push listener.
@@ -148,6 +151,9 @@ func (p *push) serve() {
 		Frame: func(f *frame.Frame) {
 			if p.failure == nil {
 				p.reader.Frame(f, now)
+			}
+			if len(p.open) > maxOpenRuns {
+				p.reader.Thin(maxOpenRuns/10*9, source.WentSilent, now)
 			}
 		},
 		Next: func(drained bool, read func()) error {
@@ -266,7 +272,7 @@ func (p *push) Open(d *dialect.Dialect, key string) *turn.Turn {
 func (p *push) Closed(t *turn.Turn) {
 	delete(p.open, source.RunKey(t))
 	p.handle.Release(source.RunKey(t))
-	if t.Concluded().State == event.StateAwaitingInput && !p.reader.Dialect().Unified {
+	if !p.reader.Dialect().Unified && t.Concluded().State == event.StateAwaitingInput {
 		p.failure, p.unsaved = cmp.Or(p.failure, p.env.Waiting.PutTurn(p.env.Snapshot(t), p.env.Clock.Now())), true
 	}
 }

@@ -5,6 +5,7 @@ package stream
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -26,7 +27,7 @@ type Source interface {
 	// Open returns the Turn for a run that begins, or nil to pass over the
 	// frame. The key is the dialect's name for the run, or empty.
 	Open(d *dialect.Dialect, key string) *turn.Turn
-	// Closed is told of each Turn from Open once it is over.
+	// Closed is told of each Turn from Open once it is over, or Thin has let go of it.
 	Closed(*turn.Turn)
 	// Unreadable is told of each frame that was lost.
 	Unreadable(line int, gap event.Gap, cause error)
@@ -66,6 +67,8 @@ type run struct {
 	turn    *turn.Turn
 	decoder dialect.Decoder
 	order   int
+	// lastFrame is the number of its newest frame.
+	lastFrame int
 }
 
 // Dialect returns the stream's dialect, or nil if none is known.
@@ -110,6 +113,20 @@ func (r *Reader) Reopen(key string, now time.Time) { r.open(key, now) }
 func (r *Reader) EndRun(key string, fallback turn.Ending, now time.Time) {
 	if open := r.byKey[key]; open != nil {
 		r.end(open, false, fallback, now)
+	}
+}
+
+// Thin lets go of all but the keep open runs that were heard of last. A run of unified
+// events stays open downstream, and its next event opens it here again. Any other is
+// closed with fallback.
+func (r *Reader) Thin(keep int, fallback turn.Ending, now time.Time) {
+	open := slices.SortedFunc(maps.Values(r.byKey), func(a, b *run) int { return a.lastFrame - b.lastFrame })
+	for _, quiet := range open[:max(0, len(open)-keep)] {
+		if r.dialect.Unified {
+			r.retire(quiet)
+		} else {
+			r.end(quiet, false, fallback, now)
+		}
 	}
 }
 
@@ -211,6 +228,7 @@ func (r *Reader) decodeInRun(f *frame.Frame, now time.Time) error {
 	if current == nil {
 		return nil
 	}
+	current.lastFrame = r.frames
 	t := current.turn
 	t.At(now)
 	if len(r.refiners) > 0 {
@@ -270,7 +288,7 @@ func (r *Reader) open(key string, now time.Time) *run {
 	}
 	r.opened++
 	r.reportSkipped(t)
-	r.current = &run{key: key, turn: t, order: r.opened}
+	r.current = &run{key: key, turn: t, order: r.opened, lastFrame: r.frames}
 	if r.byKey == nil {
 		r.byKey = map[string]*run{}
 	}
