@@ -19,7 +19,16 @@ export async function withPage<T>(use: (page: Page) => Promise<T>): Promise<T> {
   }
 }
 
-/** Saves the page as NAME.png in the folder that SCREENSHOTS names, if that is set. */
+/** Saves the page wide and narrow, light and dark, in the folder that SCREENSHOTS names, if that is set. */
 export async function screenshot(page: Page, name: string): Promise<void> {
-  if (process.env.SCREENSHOTS) await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png`, fullPage: true });
+  const [folder, before] = [process.env.SCREENSHOTS, page.viewportSize()];
+  if (!folder || !before) return;
+  for (const [width, size] of [[1280, "wide"], [360, "narrow"]] as const) {
+    await page.setViewportSize({ width, height: 720 });
+    for (const colorScheme of ["dark", "light"] as const) {
+      await page.emulateMedia({ colorScheme });
+      await page.screenshot({ path: `${folder}/${name}-${size}-${colorScheme}.png`, fullPage: true });
+    }
+  }
+  await page.setViewportSize(before);
 }

@@ -83,16 +83,13 @@ await withPage(async (page) => {
     runs: "?failed_calls=true&from=2d", overview: "overview?from=30d", spending: "spending", compare: "compare?by=tag.version", periods: "compare",
     limits: "limits", conversation: "conversation?id=chat-25", run: "runs/run-100",
   };
-  for (const [width, size] of [[1280, "wide"], [360, "narrow"]] as const) {
+  for (const width of [1280, 360]) {
     await page.setViewportSize({ width, height: 720 });
     for (const [name, address] of Object.entries(addresses)) {
       await page.goto(site + address);
       assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth), `${address} scrolls sideways at ${width}`);
       if (name === "runs") assert.ok(((await page.locator("a.run").first().boundingBox())?.y ?? 720) < 400, "the results are on the first screen");
-      for (const colorScheme of ["light", "dark"] as const) {
-        await page.emulateMedia({ colorScheme });
-        await screenshot(page, `${name}-${size}-${colorScheme}`);
-      }
+      if (width === 360) await screenshot(page, name);
     }
   }
 });

@@ -39,7 +39,7 @@ func TestEachModelCallIsInTheRecord(t *testing.T) {
 
 	doc := markdown(t, r)
 	assert.Contains(t, doc, `| Cost | at least \$0.00165 at list price |`)
-	assert.Contains(t, doc, `| large |  | succeeded | 40 ms | 0.1 s | in 1300 (1000 cache read, 200 cache write), out 20 (5 reasoning) | \$0.00165 at list price |`)
+	assert.Contains(t, doc, `| large |  | succeeded | 40 ms | 0.1 s | in 1,300 (1,000 cache read, 200 cache write), out 20 (5 reasoning) | \$0.00165 at list price |`)
 	assert.Contains(t, doc, "| large |  | failed (http_529) |")
 	assert.Contains(t, doc, "| in 70, out 7 | no price |")
 	assert.Contains(t, asJSON(t, newRun().Complete().Record()), `"model_calls":[]`)

@@ -2,8 +2,9 @@ package record
 
 import (
 	"cmp"
-	"strconv"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/words"
@@ -110,7 +111,7 @@ func formatCount(n event.Count) string {
 	if !n.Known() {
 		return notReported
 	}
-	return strconv.FormatInt(n.Int(), 10)
+	return humanize.Comma(n.Int())
 }
 
 // FormatDuration is words.FormatMS for a duration that may be unknown.

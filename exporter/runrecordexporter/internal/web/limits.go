@@ -8,7 +8,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/runstitch/runstitch/exporter/runrecordexporter/internal/api"
+	"github.com/runstitch/runstitch/internal/budget"
 	"github.com/runstitch/runstitch/internal/control"
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/quota"
@@ -51,7 +54,8 @@ type quotaView struct {
 
 type allowanceRow struct {
 	api.Allowance
-	// Href lists the owner's runs, if runs can be filtered by such an owner.
+	// Href lists all the owner's runs, if runs can be filtered by such an owner. No filter
+	// gives just those that were charged, since a quota goes by when a run spent.
 	Href   string
 	Meters []meter
 }
@@ -153,13 +157,15 @@ func viewQuota(q api.Quota, now time.Time) quotaView {
 	view := quotaView{Quota: q, RenewsIn: formatWait(q.RenewsAt.Time().Sub(now))}
 	limited := slices.DeleteFunc(slices.Clone(quota.Measures), func(measure event.BudgetName) bool { return !amountOf(q.Limits, measure).Known() })
 	for _, measure := range limited {
-		view.Amounts = append(view.Amounts, formatAmount(measure, amountOf(q.Limits, measure).Int()))
+		_, named := formatAmount(measure, amountOf(q.Limits, measure).Int())
+		view.Amounts = append(view.Amounts, named)
 	}
 	for _, allowance := range q.Allowances {
 		row := allowanceRow{Allowance: allowance, Href: ownerLink(q.Per, allowance)}
 		for i, measure := range limited {
 			used, limit := amountOf(allowance.Amounts, measure).Int(), amountOf(q.Limits, measure).Int()
-			row.Meters = append(row.Meters, meter{Used: words.BareAmount(measure, used), Limit: view.Amounts[i], Width: percent(ratio(used, limit))})
+			bare, _ := formatAmount(measure, used)
+			row.Meters = append(row.Meters, meter{Used: bare, Limit: view.Amounts[i], Width: percent(ratio(used, limit))})
 		}
 		view.Rows = append(view.Rows, row)
 	}
@@ -187,11 +193,15 @@ func amountOf(amounts api.Amounts, measure event.BudgetName) event.Count {
 	}
 }
 
-func formatAmount(measure event.BudgetName, amount int64) string {
-	if measure == event.BudgetRuns {
-		return words.Count(amount, "run", "runs")
+// formatAmount gives an amount without and with the name of what is counted.
+func formatAmount(measure event.BudgetName, amount int64) (bare, named string) {
+	switch kind := budget.KindOf(measure); {
+	case measure == event.BudgetRuns:
+		return humanize.Comma(amount), formatCount(amount, "run", "runs")
+	case kind.Unit == budget.UnitCount:
+		return humanize.Comma(amount), formatCount(amount, kind.One, kind.Many)
 	}
-	return words.Amount(measure, amount)
+	return words.BareAmount(measure, amount), words.Amount(measure, amount)
 }
 
 func ownerLink(per quota.Per, allowance api.Allowance) string {

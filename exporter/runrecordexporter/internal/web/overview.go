@@ -9,7 +9,6 @@ import (
 
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/record"
-	"github.com/runstitch/runstitch/internal/words"
 )
 
 const (
@@ -84,7 +83,7 @@ func (p *overviewPage) chartOf(state event.State, buckets []record.Bucket) endin
 	for _, bucket := range buckets {
 		if n := bucket.States[state]; n > 0 {
 			runs := runSet{Tally: bucket.Tally}.InState(state)
-			row.Columns = append(row.Columns, p.Calendar.column(bucket.Start, ratio(n, peak), words.Count(n, "run", "runs"), runs))
+			row.Columns = append(row.Columns, p.Calendar.column(bucket.Start, ratio(n, peak), formatCount(n, "run", "runs"), runs))
 		}
 	}
 	return row

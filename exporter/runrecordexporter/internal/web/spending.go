@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/runstitch/runstitch/internal/record"
-	"github.com/runstitch/runstitch/internal/words"
 )
 
 const (
@@ -112,7 +111,7 @@ func (p *spendingPage) drawChart(buckets []record.Bucket) {
 		set := runSet{Tally: bucket.Tally}
 		if value, text := measure(set); value > 0 {
 			runs := runCount{N: set.Runs, Href: set.ByCost()}
-			p.Columns = append(p.Columns, p.Calendar.column(bucket.Start, ratio(value, peak), text+" in "+words.Count(set.Runs, "run", "runs"), runs))
+			p.Columns = append(p.Columns, p.Calendar.column(bucket.Start, ratio(value, peak), text+" in "+formatCount(set.Runs, "run", "runs"), runs))
 		}
 	}
 }

@@ -141,10 +141,10 @@ func TestLimitsShowQuotasAndWhereALimitCouldNotAct(t *testing.T) {
 	s := newStoredSite(t, database)
 	text := textOf(s.page("limits"))
 	assert.Contains(t, text, "$5.00, 10 runs for each user, every day Stops runs when spent · Renews in 14 h, at 2027-01-02 00:00:00 UTC")
-	assert.Contains(t, text, "ann $4.50 of $5.003 of 10 runs approaching")
+	assert.Contains(t, text, "ann All runs so far $4.50 of $5.003 of 10 runs approaching")
 	assert.Contains(t, text, "7 requests on the route legacy The response is in no known dialect. Set the route's dialect")
 	assert.NotContains(t, text, "fine")
-	assert.Contains(t, textOf(s.page("limits?label=bob")), "bob $0.00 of $5.00")
+	assert.Contains(t, textOf(s.page("limits?label=bob")), "bob All runs so far $0.00 of $5.00")
 	assert.Contains(t, s.page("overview"), "A limit could not act")
 
 	s.handler = New(s.view, Settings{Confined: true, Clock: database.Clock, Logger: zap.NewNop()})
