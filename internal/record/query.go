@@ -13,11 +13,19 @@ import (
 
 // Reader is the way to stored records, for the API, the pages and the CLI.
 type Reader interface {
-	// List returns one page of the runs that match.
-	List(ctx context.Context, query Query) (*Page, error)
+	Lister
 	// Get returns one record, or ErrNotFound. With no tenant in the key it takes
 	// the run that has none, else the only one with that id, else ErrAmbiguous.
 	Get(ctx context.Context, key Key) (*Record, error)
+	// Snapshot gives use the runs as they are at one moment. Several queries then agree
+	// with each other, and are quicker. use must not call the Reader, nor wait for a client.
+	Snapshot(ctx context.Context, use func(Lister) error) error
+}
+
+// Lister answers questions about many runs.
+type Lister interface {
+	// List returns one page of the runs that match.
+	List(ctx context.Context, query Query) (*Page, error)
 	// Totals adds up all the runs that List would return.
 	Totals(ctx context.Context, query TotalsQuery) (*Totals, error)
 }

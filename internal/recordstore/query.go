@@ -3,44 +3,75 @@ package recordstore
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/runstitch/runstitch/internal/record"
 	"github.com/runstitch/runstitch/internal/recordstore/index"
 )
 
-// List returns a page of the stored runs and the given turns in flight.
-func (s *Store) List(ctx context.Context, q record.Query, flights []Flight) (*record.Page, error) {
-	after, err := index.ParseCursor(q.Cursor)
-	if err != nil {
-		return nil, err
-	}
-	limit := min(cmp.Or(max(q.Limit, 0), record.DefaultLimit), record.MaxLimit)
-	page := &record.Page{}
-	err = s.read(ctx, func(r *session) error {
-		snap, err := s.takeSnapshot(ctx, r, &q, flights)
-		if err != nil {
-			return err
+// Snapshot lets use make any number of queries, which all see the stored runs and the
+// given turns in flight as they were at one moment. It holds one of the store's few
+// connections, so use must not wait for anything else.
+func (s *Store) Snapshot(ctx context.Context, flights []Flight, use func(record.Lister) error) error {
+	var useErr error
+	err := s.read(ctx, func(r *session) error {
+		useErr = use(&snapshot{store: s, session: r, flights: flights})
+		if errors.Is(useErr, record.ErrBadQuery) {
+			return nil // The connection is still good.
 		}
-		// One more than the page shows whether another page follows.
-		positions, err := index.List(snap.parts, snap.filter, after, limit+1)
-		if err != nil {
-			return err
-		}
-		if len(positions) > limit {
-			positions = positions[:limit]
-			page.Next = record.Text(positions[limit-1].Cursor())
-		}
-		page.Runs, err = snap.rows(positions)
+		return useErr
+	})
+	return cmp.Or(useErr, err)
+}
+
+// List is one query of a Snapshot.
+func (s *Store) List(ctx context.Context, q record.Query, flights []Flight) (page *record.Page, err error) {
+	err = s.Snapshot(ctx, flights, func(runs record.Lister) (err error) {
+		page, err = runs.List(ctx, q)
 		return err
 	})
 	return page, err
 }
 
-func (snap *snapshot) rows(positions []index.Position) (rows []*record.Row, err error) {
+// Totals is one query of a Snapshot.
+func (s *Store) Totals(ctx context.Context, q record.TotalsQuery, flights []Flight) (totals *record.Totals, err error) {
+	err = s.Snapshot(ctx, flights, func(runs record.Lister) (err error) {
+		totals, err = runs.Totals(ctx, q)
+		return err
+	})
+	return totals, err
+}
+
+// List implements record.Lister.
+func (snap *snapshot) List(ctx context.Context, q record.Query) (*record.Page, error) {
+	after, err := index.ParseCursor(q.Cursor)
+	if err != nil {
+		return nil, err
+	}
+	l, filter, err := snap.prepare(ctx, &q)
+	if err != nil {
+		return nil, err
+	}
+	// One more than the page shows whether another page follows.
+	limit := min(cmp.Or(max(q.Limit, 0), record.DefaultLimit), record.MaxLimit)
+	positions, err := index.List(l.partsFor(filter), filter, after, limit+1)
+	if err != nil {
+		return nil, err
+	}
+	page := &record.Page{}
+	if len(positions) > limit {
+		positions = positions[:limit]
+		page.Next = record.Text(positions[limit-1].Cursor())
+	}
+	page.Runs, err = snap.rows(l, &q, positions)
+	return page, err
+}
+
+func (snap *snapshot) rows(l *layers, q *record.Query, positions []index.Position) (rows []*record.Row, err error) {
 	heads := make(map[int64]*record.Head, len(positions))
 	var unread []int64
 	for _, p := range positions {
-		heads[p.Num] = cmp.Or(snap.flying[p.Num], snap.changed.heads[p.Num])
+		heads[p.Num] = cmp.Or(l.flying[p.Num], l.changed.heads[p.Num])
 		if heads[p.Num] == nil {
 			unread = append(unread, p.Num)
 		}
@@ -51,23 +82,20 @@ func (snap *snapshot) rows(positions []index.Position) (rows []*record.Row, err 
 	}
 	for _, p := range positions {
 		// Ids are looked up by their hashes, so the row has the last word.
-		if head, q := heads[p.Num], snap.filter.Query; head != nil && q.Names(&head.Row) && q.Finds(&head.Row) {
+		if head := heads[p.Num]; head != nil && q.Names(&head.Row) && q.Finds(&head.Row) {
 			rows = append(rows, new(head.Row))
 		}
 	}
 	return rows, err
 }
 
-// Totals adds up the runs that List would return.
-func (s *Store) Totals(ctx context.Context, q record.TotalsQuery, flights []Flight) (totals *record.Totals, err error) {
-	err = s.read(ctx, func(r *session) error {
-		snap, err := s.takeSnapshot(ctx, r, &q.Query, flights)
-		if err == nil {
-			totals, err = index.Totals(snap.parts, snap.filter, &q, &s.index.memory, s.settings.Clock.Now())
-		}
-		return err
-	})
-	return totals, err
+// Totals implements record.Lister.
+func (snap *snapshot) Totals(ctx context.Context, q record.TotalsQuery) (*record.Totals, error) {
+	l, filter, err := snap.prepare(ctx, &q.Query)
+	if err != nil {
+		return nil, err
+	}
+	return index.Totals(l.partsFor(filter), filter, &q, &snap.store.index.memory, snap.store.settings.Clock.Now())
 }
 
 // Preload reads the sections of the index that most queries need, so that the first

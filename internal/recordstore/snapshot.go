@@ -2,11 +2,7 @@ package recordstore
 
 import (
 	"context"
-	"database/sql"
-	"errors"
-	"iter"
 	"maps"
-	"math"
 	"slices"
 
 	"github.com/runstitch/runstitch/internal/record"
@@ -18,7 +14,13 @@ import (
 type snapshot struct {
 	store   *Store
 	session *session
-	filter  index.Filter
+	flights []Flight
+	// all is read by the first query that needs it.
+	all *layers
+}
+
+// layers are those of all runs, or only of a few and of the flights.
+type layers struct {
 	parts   []index.Part
 	changed *changedRuns
 	flying  map[int64]*record.Head
@@ -35,33 +37,65 @@ type changedRuns struct {
 // fewRuns are quicker to read from their heads than from the blocks that hold them.
 const fewRuns = 128
 
-func (s *Store) takeSnapshot(ctx context.Context, r *session, q *record.Query, flights []Flight) (snap *snapshot, err error) {
-	snap = &snapshot{store: s, session: r, filter: index.Filter{Query: q}, flying: map[int64]*record.Head{}}
-	if snap.filter.Named, err = lookUpNamed(r, q); err != nil {
-		return nil, err
+// prepare returns what a query has to read, and its filter.
+func (snap *snapshot) prepare(ctx context.Context, q *record.Query) (l *layers, f index.Filter, err error) {
+	f.Query = q
+	if f.Named, err = lookUpNamed(snap.session, q); err != nil {
+		return nil, f, err
 	}
-	if snap.filter.Found, err = lookUpID(r, q.Search); err != nil {
-		return nil, err
+	if f.Found, err = lookUpID(snap.session, q.Search); err != nil {
+		return nil, f, err
 	}
-	headsOnly := snap.filter.Named != nil && len(snap.filter.Named) <= fewRuns
-	if headsOnly {
-		snap.changed, err = snap.indexHeads(map[int64]*record.Head{}, slices.Collect(maps.Keys(snap.filter.Named)))
+	if snap.all == nil && f.Named != nil && len(f.Named) <= fewRuns {
+		l, err = snap.readFew(slices.Collect(maps.Keys(f.Named)))
 	} else {
-		snap.changed, err = snap.readChanges()
+		l, err = snap.readAll(ctx)
 	}
+	if err != nil {
+		return nil, f, err
+	}
+	for num, head := range l.flying {
+		if f.Named != nil {
+			f.Named[num] = q.Names(&head.Row)
+		}
+		if q.Search != "" {
+			f.Found[num] = q.Finds(&head.Row)
+		}
+	}
+	return l, f, nil
+}
+
+// partsFor leaves out the segments that have none of the runs that a filter names.
+func (l *layers) partsFor(f index.Filter) []index.Part {
+	named := bySegment(maps.Keys(f.Named))
+	return slices.DeleteFunc(slices.Clone(l.parts), func(p index.Part) bool { return f.Named != nil && p.Stamp != 0 && named[p.Number] == nil })
+}
+
+func (snap *snapshot) readFew(nums []int64) (*layers, error) {
+	few, err := snap.indexHeads(map[int64]*record.Head{}, nums)
 	if err != nil {
 		return nil, err
 	}
-	if err := snap.addFlights(flights); err != nil {
+	return snap.withFlights(few)
+}
+
+func (snap *snapshot) readAll(ctx context.Context) (*layers, error) {
+	if snap.all != nil {
+		return snap.all, nil
+	}
+	changed, err := snap.readChanges()
+	if err != nil {
 		return nil, err
 	}
-	replacedByFlights := addAll(map[int64]bool{}, slices.Collect(maps.Keys(snap.flying)))
-	snap.addBlocks(snap.changed.blocks, replacedByFlights)
-	snap.addBlocks(blocksOf(snap.flying), nil)
-	if headsOnly {
-		return snap, nil
+	all, err := snap.withFlights(changed)
+	if err != nil {
+		return nil, err
 	}
-	return snap, snap.addSegments(ctx)
+	if err := snap.addSegments(ctx, all); err != nil {
+		return nil, err
+	}
+	snap.all = all
+	return all, nil
 }
 
 // readChanges decodes only the heads that have changed since the query before.
@@ -124,144 +158,37 @@ func blocksOf(heads map[int64]*record.Head) (blocks []*index.Block) {
 	return blocks
 }
 
-func (snap *snapshot) addBlocks(blocks []*index.Block, outdated map[int64]bool) {
+func (l *layers) addBlocks(blocks []*index.Block, outdated map[int64]bool) {
 	for _, block := range blocks {
 		first, last := block.Bounds()
-		snap.parts = append(snap.parts, index.Part{First: first, Last: last, Outdated: outdated, Load: func(index.Sections) (*index.Block, error) { return block, nil }})
+		l.parts = append(l.parts, index.Part{First: first, Last: last, Outdated: outdated, Load: func(index.Sections) (*index.Block, error) { return block, nil }})
 	}
 }
 
-// addFlights lets each turn that is ahead of its stored run stand for that run.
-func (snap *snapshot) addFlights(flights []Flight) error {
-	runs, err := loadRuns(snap.session, keysOf(flights))
+// withFlights lets each turn that is ahead of its stored run stand for that run.
+func (snap *snapshot) withFlights(changed *changedRuns) (*layers, error) {
+	runs, err := loadRuns(snap.session, keysOf(snap.flights))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, f := range flights {
-		// Stored runs have positive numbers.
-		row := &run{num: -1 - int64(uint64(hash(f.Key.Tenant, f.Key.ID))>>2)}
-		if stored := runs[f.Key]; stored != nil {
-			row = stored
+	l := &layers{changed: changed, flying: map[int64]*record.Head{}}
+	for _, f := range snap.flights {
+		row := runs[f.Key]
+		if row == nil {
+			// Stored runs have positive numbers.
+			row = &run{num: -1 - int64(uint64(hash(f.Key.Tenant, f.Key.ID))>>2)}
 		}
-		stored := snap.changed.heads[row.num]
+		stored := changed.heads[row.num]
 		if stored == nil && row.head != nil {
 			if stored, _, err = snap.store.headOf(snap.session, row); err != nil {
-				return err
-			}
-		}
-		if row.wasDeletedAt(f.Live.StartedAt) || !f.Live.Ahead(stored) {
-			continue
-		}
-		head, q := f.Live.Head(f.Key, stored), snap.filter.Query
-		snap.flying[row.num] = head
-		if snap.filter.Named != nil {
-			snap.filter.Named[row.num] = q.Names(&head.Row)
-		}
-		if q.Search != "" {
-			snap.filter.Found[row.num] = q.Finds(&head.Row)
-		}
-	}
-	return nil
-}
-
-// segment is one row of runstitch_segments.
-type segment struct {
-	number, stamp int64
-	packed        bool
-	first, last   int64
-}
-
-func (snap *snapshot) addSegments(ctx context.Context) error {
-	segments, err := listSegments(snap.session)
-	if err != nil {
-		return err
-	}
-	snap.store.index.keepOnly(segments)
-	outdated, named := bySegment(maps.Keys(snap.changed.stamps), maps.Keys(snap.flying)), bySegment(maps.Keys(snap.filter.Named))
-	for _, seg := range segments {
-		if snap.filter.Named != nil && named[seg.number] == nil {
-			continue
-		}
-		part := index.Part{Number: seg.number, Stamp: seg.stamp, First: math.MinInt64, Last: math.MaxInt64, Outdated: outdated[seg.number], Load: func(wanted index.Sections) (*index.Block, error) {
-			if err := ctx.Err(); err != nil {
 				return nil, err
 			}
-			return snap.block(seg, wanted)
-		}}
-		if seg.packed {
-			part.First, part.Last = record.Time(seg.first), record.Time(seg.last)
 		}
-		snap.parts = append(snap.parts, part)
-	}
-	return nil
-}
-
-func bySegment(lists ...iter.Seq[int64]) map[int64]map[int64]bool {
-	sets := map[int64]map[int64]bool{}
-	for _, nums := range lists {
-		for num := range nums {
-			if sets[segmentOf(num)] == nil {
-				sets[segmentOf(num)] = map[int64]bool{}
-			}
-			sets[segmentOf(num)][num] = true
+		if !row.wasDeletedAt(f.Live.StartedAt) && f.Live.Ahead(stored) {
+			l.flying[row.num] = f.Live.Head(f.Key, stored)
 		}
 	}
-	return sets
-}
-
-func listSegments(r *session) (segments []segment, err error) {
-	if r.version == 1 {
-		numbers, err := segmentsOfVersion1(r)
-		return convert(numbers, func(number int64) segment { return segment{number: number, stamp: stampOfVersion1} }), err
-	}
-	var seg segment
-	err = r.query(selectSegments, nil, []any{&seg.number, &seg.stamp, &seg.packed, &seg.first, &seg.last}, func() error {
-		segments = append(segments, seg)
-		return nil
-	})
-	return segments, err
-}
-
-// stampOfVersion1 lets a command read such a database page by page at the cost of
-// one pass. That version notes no changes, so the command sees it as it first was.
-const stampOfVersion1 = -1
-
-// block returns a segment's block, with at least the wanted sections.
-func (snap *snapshot) block(seg segment, wanted index.Sections) (block *index.Block, err error) {
-	block = snap.store.index.block(seg)
-	if block.Lacks(wanted) == 0 {
-		return block, nil
-	}
-	if seg.packed {
-		if block, err = snap.addSections(block, seg, wanted); err != nil {
-			return nil, err
-		}
-	}
-	if block.Lacks(wanted) != 0 {
-		if block, err = snap.store.buildBlock(snap.session, seg.number, nil); err != nil {
-			return nil, err
-		}
-	}
-	snap.store.index.addBlock(seg, block)
-	return block, nil
-}
-
-var errMissingSection = errors.New("a section of the block is missing")
-
-// addSections leaves out those that cannot be read, and has the block built again.
-func (snap *snapshot) addSections(block *index.Block, seg segment, wanted index.Sections) (*index.Block, error) {
-	var data sql.RawBytes
-	damage := errMissingSection
-	err := snap.session.query(selectSections, []any{seg.number, int64(block.Lacks(wanted))}, []any{&data}, func() error {
-		if larger, err := block.With(data); err != nil {
-			damage = err
-		} else {
-			block = larger
-		}
-		return nil
-	})
-	if err == nil && block.Lacks(wanted) != 0 {
-		snap.store.damage.noteBlock(seg.number, damage)
-	}
-	return block, err
+	l.addBlocks(changed.blocks, addAll(map[int64]bool{}, slices.Collect(maps.Keys(l.flying))))
+	l.addBlocks(blocksOf(l.flying), nil)
+	return l, nil
 }

@@ -65,6 +65,15 @@ func (v *View) Totals(ctx context.Context, q record.TotalsQuery) (*record.Totals
 	return v.store.Totals(ctx, q, flights)
 }
 
+// Snapshot implements record.Reader.
+func (v *View) Snapshot(ctx context.Context, use func(record.Lister) error) error {
+	flights, err := v.flightsFor(ctx, &record.Query{})
+	if err != nil {
+		return err
+	}
+	return v.store.Snapshot(ctx, flights, use)
+}
+
 // flightsFor leaves out only those that plainly have nothing to do with the query.
 // A flight that does not match may still hide a stored row that does.
 func (v *View) flightsFor(ctx context.Context, q *record.Query) ([]recordstore.Flight, error) {

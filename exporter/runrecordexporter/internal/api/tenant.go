@@ -27,7 +27,7 @@ func Confine(records Records, config access.TenantConfig) (Records, func(http.Ha
 	if !config.Enabled() {
 		return records, func(next http.Handler) http.Handler { return next }
 	}
-	return confined{records}, func(next http.Handler) http.Handler {
+	return confined{confinedLister{records}, records}, func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			tenant, err := config.FromRequest(r)
 			if err != nil {
@@ -40,7 +40,12 @@ func Confine(records Records, config access.TenantConfig) (Records, func(http.Ha
 }
 
 // confined answers a question about another tenant as if that had no runs.
-type confined struct{ all Records }
+type confined struct {
+	confinedLister
+	all Records
+}
+
+type confinedLister struct{ all record.Lister }
 
 var errNoTenant = errors.New("the request has no tenant")
 
@@ -55,7 +60,11 @@ func confine(ctx context.Context, asked *string) (own bool, err error) {
 	return own, nil
 }
 
-func (c confined) List(ctx context.Context, q record.Query) (*record.Page, error) {
+func (c confined) Snapshot(ctx context.Context, use func(record.Lister) error) error {
+	return c.all.Snapshot(ctx, func(all record.Lister) error { return use(confinedLister{all}) })
+}
+
+func (c confinedLister) List(ctx context.Context, q record.Query) (*record.Page, error) {
 	if own, err := confine(ctx, &q.Tenant); !own {
 		return &record.Page{}, err
 	}
@@ -69,7 +78,7 @@ func (c confined) Get(ctx context.Context, key record.Key) (*record.Record, erro
 	return c.all.Get(ctx, key)
 }
 
-func (c confined) Totals(ctx context.Context, q record.TotalsQuery) (*record.Totals, error) {
+func (c confinedLister) Totals(ctx context.Context, q record.TotalsQuery) (*record.Totals, error) {
 	if own, err := confine(ctx, &q.Tenant); !own {
 		return &record.Totals{}, err
 	}

@@ -78,7 +78,7 @@ func (s site) fillComparison(ctx context.Context, body *comparePage) error {
 	}
 	for i := range body.Sides {
 		side := &body.Sides[i]
-		totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: side.query})
+		totals, err := s.runs.Totals(ctx, record.TotalsQuery{Query: side.query})
 		if err != nil {
 			return err
 		}
@@ -146,7 +146,7 @@ func (s site) chooseValues(ctx context.Context, p *comparePage) error {
 	chosen := []string{event.Name(values.Get("a")), event.Name(values.Get("b"))}
 	var common []string
 	if slices.Contains(chosen, "") {
-		totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: q, GroupBy: p.By, Detail: record.CountsOnly})
+		totals, err := s.runs.Totals(ctx, record.TotalsQuery{Query: q, GroupBy: p.By, Detail: record.CountsOnly})
 		if err != nil {
 			return err
 		}

@@ -120,7 +120,7 @@ func (s site) limits(r *http.Request, values url.Values) (page, error) {
 func (s site) addLimitedRuns(ctx context.Context, body *limitsPage) error {
 	recent := record.Query{Tenant: event.Name(body.Tenant), From: s.now().Add(-limitsPeriod)}
 	for _, kind := range runRemedies {
-		totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: recent.With(kind.label.Dimension, kind.label.Value), GroupBy: record.ByRoute, Detail: record.CountsOnly})
+		totals, err := s.runs.Totals(ctx, record.TotalsQuery{Query: recent.With(kind.label.Dimension, kind.label.Value), GroupBy: record.ByRoute, Detail: record.CountsOnly})
 		if err != nil {
 			return err
 		}
@@ -129,7 +129,7 @@ func (s site) addLimitedRuns(ctx context.Context, body *limitsPage) error {
 		}
 	}
 	recent.States = []event.State{event.StateBudgetExhausted}
-	totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: recent, GroupBy: record.ByReason, Detail: record.CountsOnly})
+	totals, err := s.runs.Totals(ctx, record.TotalsQuery{Query: recent, GroupBy: record.ByReason, Detail: record.CountsOnly})
 	if err != nil {
 		return err
 	}

@@ -107,7 +107,7 @@ var orders = []struct {
 func (s site) anyRun(ctx context.Context, q record.Query) (bool, error) {
 	q = q.Filters()
 	q.Limit = 1
-	found, err := s.reader.List(ctx, q)
+	found, err := s.runs.List(ctx, q)
 	return err == nil && len(found.Runs) > 0, err
 }
 
@@ -115,7 +115,7 @@ func (s site) anyRun(ctx context.Context, q record.Query) (bool, error) {
 func (s site) countStates(ctx context.Context, q record.Query, body *listPage) error {
 	chosen := q.States
 	q.States = nil
-	totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: q.Filters(), Detail: record.CountsOnly})
+	totals, err := s.runs.Totals(ctx, record.TotalsQuery{Query: q.Filters(), Detail: record.CountsOnly})
 	if err != nil {
 		return err
 	}
@@ -162,7 +162,7 @@ func (s site) groupRuns(ctx context.Context, q record.Query, f *filter) ([]runGr
 		if !isLast {
 			part.Limit = previewRuns
 		}
-		found, err := s.reader.List(ctx, part)
+		found, err := s.runs.List(ctx, part)
 		if err != nil {
 			return nil, err
 		}

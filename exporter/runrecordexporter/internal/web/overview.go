@@ -56,7 +56,7 @@ func (s site) overview(r *http.Request, values url.Values) (page, error) {
 
 func (s site) fillOverview(ctx context.Context, body *overviewPage) error {
 	q := body.Filter.Query.Filters()
-	totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: q})
+	totals, err := s.runs.Totals(ctx, record.TotalsQuery{Query: q})
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ func (s site) search(r *http.Request, values url.Values) (page, error) {
 	if err != nil || q.Search == "" {
 		return page{Redirect: "./" + query(filters)}, err
 	}
-	found, err := s.reader.List(r.Context(), q)
+	found, err := s.runs.List(r.Context(), q)
 	if err != nil {
 		return page{}, err
 	}
@@ -49,12 +49,12 @@ func (s site) conversation(r *http.Request, values url.Values) (page, error) {
 	if q.Conversation == "" {
 		return page{}, errNoPage
 	}
-	totals, err := s.reader.Totals(r.Context(), record.TotalsQuery{Query: q})
+	totals, err := s.runs.Totals(r.Context(), record.TotalsQuery{Query: q})
 	if err != nil {
 		return page{}, err
 	}
 	q.Sort, q.Limit, q.Cursor = record.SortOldest, runsPerConversationPage, values.Get("cursor")
-	found, err := s.reader.List(r.Context(), q)
+	found, err := s.runs.List(r.Context(), q)
 	if err != nil {
 		return page{}, err
 	}

@@ -70,7 +70,7 @@ func (s site) fillSpending(ctx context.Context, body *spendingPage) error {
 	q := f.Query.Filters()
 	paged := q
 	paged.Limit, paged.Cursor = cmp.Or(f.Query.Limit, groupsPerPage), f.Query.Cursor
-	totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: paged, GroupBy: body.GroupBy, Detail: record.WithoutTools})
+	totals, err := s.runs.Totals(ctx, record.TotalsQuery{Query: paged, GroupBy: body.GroupBy, Detail: record.WithoutTools})
 	if err != nil || totals.Runs == 0 {
 		return err
 	}
@@ -151,7 +151,7 @@ func parseGrouping(name string) (record.Dimension, error) {
 func (s site) offerGroupings(ctx context.Context, f *filter, current record.Dimension) ([]record.Dimension, error) {
 	q := f.Query.Filters()
 	q.Limit = sampledRuns
-	newest, err := s.reader.List(ctx, q)
+	newest, err := s.runs.List(ctx, q)
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +161,7 @@ func (s site) offerGroupings(ctx context.Context, f *filter, current record.Dime
 		dimensions = append(dimensions, record.ByTenant)
 	}
 	q.Limit = record.MaxLimit
-	tagged, err := s.reader.Totals(ctx, record.TotalsQuery{Query: q, GroupBy: record.ByTagNames, Detail: record.CountsOnly})
+	tagged, err := s.runs.Totals(ctx, record.TotalsQuery{Query: q, GroupBy: record.ByTagNames, Detail: record.CountsOnly})
 	if err != nil {
 		return nil, err
 	}
@@ -181,7 +181,7 @@ func (s site) offerGroupings(ctx context.Context, f *filter, current record.Dime
 
 func (s site) costliest(ctx context.Context, q record.Query) ([]*record.Row, error) {
 	q.Sort, q.Limit = record.SortCost, costliestRuns
-	found, err := s.reader.List(ctx, q)
+	found, err := s.runs.List(ctx, q)
 	if err != nil {
 		return nil, err
 	}
@@ -191,7 +191,7 @@ func (s site) costliest(ctx context.Context, q record.Query) ([]*record.Row, err
 func (s site) unpricedModels(ctx context.Context, q record.Query) (rows []spendingRow, err error) {
 	q = q.With(record.FlagPriced, "")
 	q.Limit = record.MaxLimit
-	totals, err := s.reader.Totals(ctx, record.TotalsQuery{Query: q, GroupBy: record.ByModel, Detail: record.WithoutTools})
+	totals, err := s.runs.Totals(ctx, record.TotalsQuery{Query: q, GroupBy: record.ByModel, Detail: record.WithoutTools})
 	if err != nil {
 		return nil, err
 	}

@@ -45,22 +45,24 @@ type Settings struct {
 type site struct {
 	Settings
 	reader record.Reader
+	// runs is the reader, or a snapshot of it.
+	runs record.Lister
 }
 
 // New returns the pages. They show what reader gives for the request's context.
 func New(reader record.Reader, settings Settings) http.Handler {
-	s := site{Settings: settings, reader: reader}
+	s := site{Settings: settings, reader: reader, runs: reader}
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", s.serve(s.list))
+	mux.Handle("GET /{$}", s.serve(s.atOneMoment(site.list)))
 	mux.Handle("GET /runs", s.serve(redirectToList))
 	mux.Handle("GET /runs/{$}", s.serve(redirectToList))
 	mux.Handle("GET /runs/{id...}", s.serve(s.run))
 	mux.Handle("GET /conversation", s.serve(s.conversation))
 	mux.Handle("GET /search", s.serve(s.search))
-	mux.Handle("GET /overview", s.serve(s.overview))
-	mux.Handle("GET /spending", s.serve(s.spending))
-	mux.Handle("GET /compare", s.serve(s.compare))
-	mux.Handle("GET /limits", s.serve(s.limits))
+	mux.Handle("GET /overview", s.serve(s.atOneMoment(site.overview)))
+	mux.Handle("GET /spending", s.serve(s.atOneMoment(site.spending)))
+	mux.Handle("GET /compare", s.serve(s.atOneMoment(site.compare)))
+	mux.Handle("GET /limits", s.serve(s.atOneMoment(site.limits)))
 	mux.Handle("GET /static/{file}", http.FileServerFS(files))
 	mux.Handle("GET /", s.serve(func(*http.Request, url.Values) (page, error) { return page{}, errNoPage }))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -123,7 +125,20 @@ func redirectToList(_ *http.Request, values url.Values) (page, error) {
 	return page{Redirect: "./" + query(values)}, nil
 }
 
-func (s site) serve(build func(*http.Request, url.Values) (page, error)) http.Handler {
+type builder func(*http.Request, url.Values) (page, error)
+
+// atOneMoment builds a page of several queries from one snapshot, so that its numbers agree.
+func (s site) atOneMoment(build func(site, *http.Request, url.Values) (page, error)) builder {
+	return func(r *http.Request, values url.Values) (shown page, err error) {
+		err = s.reader.Snapshot(r.Context(), func(runs record.Lister) (err error) {
+			shown, err = build(site{Settings: s.Settings, runs: runs}, r, values)
+			return err
+		})
+		return shown, err
+	}
+}
+
+func (s site) serve(build builder) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var shown page
 		// URL.Query would drop a damaged filter, and so show more than was asked for.

@@ -63,6 +63,8 @@ func (s *shelf) Get(_ context.Context, key record.Key) (*record.Record, error) {
 	return nil, record.ErrNotFound
 }
 
+func (s *shelf) Snapshot(_ context.Context, use func(record.Lister) error) error { return use(s) }
+
 func (s *shelf) Totals(context.Context, record.TotalsQuery) (*record.Totals, error) {
 	return &s.totals, s.err
 }
