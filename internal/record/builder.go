@@ -31,8 +31,8 @@ type Builder struct {
 	hints event.Labels
 	// longestMS is the longest duration of a task or a call.
 	longestMS int64
-	// noModelCalls says that spans were stored before model calls were recorded.
-	noModelCalls bool
+	// firstFormat is set by a Span with FirstFormat.
+	firstFormat bool
 
 	tasks map[string]*Task
 	tools []*Tool
@@ -77,7 +77,7 @@ func (b *Builder) Add(s *Span) {
 	}
 	// A task that was replayed from history is untimed in a run that is not.
 	b.untimed = b.untimed || s.Untimed && s.Type != event.TypeTaskFinished
-	b.noModelCalls = b.noModelCalls || s.NoModelCalls
+	b.firstFormat = b.firstFormat || s.FirstFormat
 	if b.instrumented.takes(b, s) {
 		return
 	}

@@ -90,7 +90,8 @@ func (b *Builder) Head(patience Patience) *Head {
 	}
 	h.SetTools(b.toolTotals(&h.Row))
 	h.Models = b.modelUsage(&h.Row)
-	if b.wasSentAfterwards(&h.Row) {
+	// A record of version 1 keeps the working time with which it was stored.
+	if b.wasSentAfterwards(&h.Row) && !b.firstFormat {
 		h.Usage.DurationMS = event.Count{}
 	}
 	if b.untimed {

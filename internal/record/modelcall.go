@@ -109,7 +109,7 @@ func (b *Builder) addModelCall(e *event.Event, span uint64) {
 }
 
 func (b *Builder) listModelCalls() ModelCalls {
-	if b.noModelCalls && len(b.modelCalls) == 0 {
+	if b.firstFormat && len(b.modelCalls) == 0 {
 		return nil
 	}
 	calls := append(ModelCalls{}, b.modelCalls...)

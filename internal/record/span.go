@@ -23,8 +23,8 @@ type Span struct {
 	Totals *spanform.Totals
 	// Notes are the span's events.
 	Notes []event.Event
-	// NoModelCalls marks a span that was stored before model calls were recorded.
-	NoModelCalls bool
+	// FirstFormat marks a span that was stored in version 1, which had no model calls.
+	FirstFormat bool
 }
 
 // Spans yields the finished spans of runs, and skips all others. The Span is

@@ -69,7 +69,7 @@ func asJSON(t *testing.T, value any) string {
 func TestAStoredSpanGivesTheSameRecord(t *testing.T) {
 	for _, kind := range event.Types {
 		span := filled[record.Span]()
-		span.Type, span.State, span.Untimed, span.Foreign, span.NoModelCalls = kind, event.StateFailed, false, false, false
+		span.Type, span.State, span.Untimed, span.Foreign, span.FirstFormat = kind, event.StateFailed, false, false, false
 		span.Notes[0].Type, span.TraceID = event.TypeReply, [16]byte{1}
 		direct := record.NewBuilder(record.Key{})
 		direct.Add(span)

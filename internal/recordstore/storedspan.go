@@ -174,7 +174,7 @@ func (w *spanWriter) appendTo(chunk []byte, s *record.Span) []byte {
 
 func (s *storedSpan) restore() record.Span {
 	span := record.Span{
-		ID: s.ID, TraceID: s.TraceID, Event: s.storedEvent.restore(), Foreign: s.Foreign, Notes: restoreEvents(s.Notes), NoModelCalls: s.Version < 2,
+		ID: s.ID, TraceID: s.TraceID, Event: s.storedEvent.restore(), Foreign: s.Foreign, Notes: restoreEvents(s.Notes), FirstFormat: s.Version < 2,
 	}
 	if t := s.Totals; t != nil {
 		span.Totals = &spanform.Totals{

@@ -75,10 +75,6 @@ func requireWhole(t *testing.T, s *recordstore.Store, served []gjson.Result) {
 	for i, want := range served {
 		found := get(t, s, record.Key{Tenant: want.Get("tenant").Str, ID: want.Get("id").Str})
 		got := gjson.Parse(asJSON(t, found))
-		// Its streams were pushed whole, and a record no longer gives such a one a working time.
-		if found.Source == "push" && !found.Usage.DurationMS.Known() {
-			got = gjson.Parse(strings.Replace(got.Raw, `"duration_ms":null`, `"duration_ms":`+want.Get("usage.duration_ms").Raw, 1))
-		}
 		requireSuperset(t, want, got, found.ID)
 		requireSuperset(t, gjson.Parse(asJSON(t, rows[i])), got, found.ID+" as listed")
 		for _, added := range []string{"model_calls", "user", "usage.cost_usd", "usage.cost_source", "usage.cache_read_tokens", "usage.cache_write_tokens", "usage.reasoning_tokens"} {
