@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/runstitch/runstitch/internal/event"
 )
 
@@ -50,5 +52,8 @@ func Dollars(amount event.Money) string {
 		decimals = significantDigits - 1 - int(math.Floor(math.Log10(dollars)))
 	}
 	whole, fraction, _ := strings.Cut(strconv.FormatFloat(dollars, 'f', decimals, 64), ".")
+	if n, err := strconv.ParseInt(whole, 10, 64); err == nil && n > 0 {
+		whole = humanize.Comma(n)
+	}
 	return "$" + whole + "." + fraction[:2] + strings.TrimRight(fraction[2:], "0")
 }

@@ -15,7 +15,7 @@ func TestFormatMS(t *testing.T) {
 }
 
 func TestDollars(t *testing.T) {
-	for amount, want := range map[float64]string{0: "$0.00", 12.5: "$12.50", 0.5: "$0.50", 0.0495: "$0.0495", 0.12345: "$0.123", 0.000012: "$0.000012", 0.99999: "$1.00"} {
+	for amount, want := range map[float64]string{0: "$0.00", 12.5: "$12.50", 12345.6: "$12,345.60", 0.5: "$0.50", 0.0495: "$0.0495", 0.12345: "$0.123", 0.000012: "$0.000012", 0.99999: "$1.00"} {
 		assert.Equal(t, want, Dollars(event.Dollars(amount)))
 	}
 	assert.Equal(t, "unknown", Dollars(event.Money{}))

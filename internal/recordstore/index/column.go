@@ -7,7 +7,7 @@ import (
 )
 
 // column is an immutable list of numbers. Its loops are methods, so that each is
-// compiled for each width. Bit-packed columns take a third less room, and twice the time.
+// compiled for each width. Bit-packed columns take a third less room, and a third more time.
 type column interface {
 	at(position int) int64
 	highest() int64

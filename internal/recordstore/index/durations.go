@@ -50,7 +50,7 @@ const (
 func classOf(duration int32) uint32 { return math.Float32bits(float32(duration)) >> classShift }
 
 // percentilesByHistogram searches only the two classes that hold the percentiles, which
-// is three times as fast as searching all.
+// is twice as fast as searching all.
 func percentilesByHistogram(lists []durations, length int) record.Durations {
 	var histogram [classCount]int32
 	for _, list := range lists {

@@ -94,45 +94,9 @@ func (g *grouping) take() (taken groupSummary) {
 	return slices.Clone(taken)
 }
 
-// rankAll is the first of two passes.
-func (g *grouping) rankAll() (ranking, error) {
-	ranks := make(ranking, len(g.dictionary.snapshot().ends))
-	err := g.each(g.stretches, g.sections(), func() error {
-		g.eachMembers(func(m *members) {
-			ranks, g.figures = extend(ranks, m.end), resize(g.figures, m.length)
-			costs := m.columns[amountCost]
-			if g.countsOnly {
-				costs = constant(0)
-			}
-			costs.copyTo(g.figures, amountCost, m.distinct)
-			ranks.add(m, g.figures)
-		})
-		return nil
-	})
-	return ranks, err
-}
-
-// addUpPage is the second of two passes.
-func (g *grouping) addUpPage(ids []int32, ranks ranking) (groupSummary, error) {
-	// places has for each id its group's place plus one, or 0 if it is not on the page.
-	places := make([]int32, len(ranks))
-	g.groups = make([]group, len(ids))
-	for place, id := range ids {
-		places[id], g.groups[place] = int32(place+1), group{id: id, durations: make(durations, 0, ranks[id].runs)}
-	}
-	return g.groups, g.each(g.stretches, g.sections(), func() error {
-		g.eachMembers(func(m *members) {
-			places = extend(places, m.end)
-			m.keep(places)
-			g.addUp(m)
-		})
-		return nil
-	})
-}
-
 // addPageTo gives totals the page of groups that the query asks for.
 func (g *grouping) addPageTo(totals *record.Totals) error {
-	summaries, err := summarize(g.scan, g)
+	summaries, err := summarize(g.scan, g.stretches, g)
 	ranks, twoPasses := rankingOf(summaries), errors.Is(err, errManyValues)
 	if twoPasses {
 		ranks, err = g.rankAll()
@@ -142,15 +106,11 @@ func (g *grouping) addPageTo(totals *record.Totals) error {
 	}
 	names := g.dictionary.snapshot()
 	ids, err := ranks.page(g.Query, names, totals)
+	if err == nil && twoPasses && !g.countsOnly {
+		summaries, err = summarize(g.scan, g.stretches, newPageCounter(g, ids))
+	}
 	if err != nil {
 		return err
-	}
-	if twoPasses && !g.countsOnly {
-		page, err := g.addUpPage(ids, ranks)
-		if err != nil {
-			return err
-		}
-		summaries = []groupSummary{page}
 	}
 	pieces := make(map[int32][]*group, len(ids))
 	for _, summary := range summaries {

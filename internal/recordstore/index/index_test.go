@@ -139,13 +139,13 @@ func TestKeptSummariesNeverChangeAnAnswer(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	blocks := make([]*Block, 4)
 	for i := range blocks {
-		blocks[i] = Build(usualEntries(random)[:300+i])
+		blocks[i] = Build(usualEntries(random)[:600+i])
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		var memory Memory
 		stored := map[int64]Part{}
 		for range 12 {
-			number := rapid.SampledFrom([]int64{0, 1, stretchBlocks}).Draw(t, "number")
+			number := rapid.SampledFrom([]int64{0, 1, stretchBlocks, 4 * stretchBlocks}).Draw(t, "number")
 			which := rapid.IntRange(0, len(blocks)).Draw(t, "block")
 			delete(stored, number)
 			if which < len(blocks) {
@@ -158,6 +158,9 @@ func TestKeptSummariesNeverChangeAnAnswer(t *testing.T) {
 				{GroupBy: record.ByAgent},
 				{GroupBy: record.ByAgent, Detail: record.CountsOnly},
 				{GroupBy: record.ByModel},
+				{GroupBy: record.ByUser},
+				{GroupBy: record.ByUser, Query: record.Query{Limit: 3}},
+				{GroupBy: record.ByUser, Detail: record.CountsOnly},
 				{GroupBy: record.ByAgent, Query: record.Query{Tenant: "tenant7"}},
 				{GroupBy: record.ByAgent, Query: record.Query{From: time.Unix(400, 0)}},
 				{GroupBy: record.ByAgent, Query: record.Query{Search: "nobody"}},

@@ -14,6 +14,8 @@ type ranking []rank
 
 type rank struct{ cost, runs uint64 }
 
+func (r ranking) size() int { return 16 * cap(r) }
+
 func (r *rank) add(cost, runs uint64) { r.cost, r.runs = saturatingAdd(r.cost, cost), r.runs+runs }
 
 func (r ranking) add(m *members, all []figures) {

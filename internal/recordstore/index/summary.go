@@ -10,8 +10,8 @@ import (
 
 // A summary is one kind of sum over the runs that some conditions select in one
 // stretch of blocks. Most stretches never change, and the filters that select many runs
-// are few and come again and again. So summaries are kept, which makes such totals three
-// to six times as fast (BenchmarkMillionRuns).
+// are few and come again and again. So summaries are kept, which makes such totals at
+// least four times as fast (BenchmarkMillionRuns).
 
 // stretchBlocks is how many blocks in a row make a stretch.
 const stretchBlocks = 16
@@ -101,14 +101,19 @@ type stretch struct {
 	keepable bool
 }
 
+// The numbers of stretches that are not made of stored blocks in a row.
+const (
+	unstoredStretch = -1
+	joinedStretch   = -2
+)
+
 var versionSeed = maphash.MakeSeed()
 
 func newScan(parts []Part, f Filter, memory *Memory) *scan {
-	const unstored = -1
 	s := &scan{selection: newSelection(f), memory: memory}
 	byNumber := map[int64]stretch{}
 	for i := range parts {
-		part, number := &parts[i], int64(unstored)
+		part, number := &parts[i], int64(unstoredStretch)
 		if !s.overlaps(part) {
 			continue
 		}
@@ -116,7 +121,7 @@ func newScan(parts []Part, f Filter, memory *Memory) *scan {
 			number = part.Number / stretchBlocks
 		}
 		next, seen := byNumber[number]
-		next.keepable = (next.keepable || !seen) && number != unstored && s.covers(part) && f.Named == nil && f.Query.Search == ""
+		next.keepable = (next.keepable || !seen) && number != unstoredStretch && s.covers(part) && f.Named == nil && f.Query.Search == ""
 		next.version += maphash.Comparable(versionSeed, [2]int64{part.Number, part.Stamp})
 		for num := range part.Outdated {
 			next.version += maphash.Comparable(versionSeed, num)
@@ -128,18 +133,16 @@ func newScan(parts []Part, f Filter, memory *Memory) *scan {
 	return s
 }
 
-// each calls visit with each block of some stretches that has selected rows as the
-// current one. The block has some sections besides those of the filter.
-func (s *scan) each(stretches []stretch, more Sections, visit func() error) error {
-	for i := range stretches {
-		for _, part := range stretches[i].parts {
-			found, err := s.read(part, more)
-			if found {
-				err = visit()
-			}
-			if err != nil {
-				return err
-			}
+// each calls visit with each of some parts that has selected rows as the current
+// block. The block has some sections besides those of the filter.
+func (s *scan) each(parts []*Part, more Sections, visit func() error) error {
+	for _, part := range parts {
+		found, err := s.read(part, more)
+		if found {
+			err = visit()
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -155,18 +158,38 @@ type summarizer[S summary] interface {
 	take() S
 }
 
+// joinedStretches has as one all the stretches that seldom change. That suits a summary
+// that is as large for one stretch as for many.
+func (s *scan) joinedStretches() (stretches []stretch) {
+	const busyStretches = 2
+	joined := stretch{number: joinedStretch, keepable: true}
+	var newest int64
+	for i := range s.stretches {
+		newest = max(newest, s.stretches[i].number)
+	}
+	rest := stretch{number: unstoredStretch}
+	for _, next := range s.stretches {
+		into := &rest
+		if next.keepable && next.number <= newest-busyStretches {
+			into = &joined
+		}
+		into.parts, into.version = append(into.parts, next.parts...), into.version+next.version
+	}
+	return slices.DeleteFunc([]stretch{joined, rest}, func(s stretch) bool { return len(s.parts) == 0 })
+}
+
 // summarize returns a summary of each stretch.
-func summarize[S summary](s *scan, maker summarizer[S]) ([]S, error) {
+func summarize[S summary](s *scan, stretches []stretch, maker summarizer[S]) ([]S, error) {
 	kind, sections := maker.describe()
 	key := summaryKey{kind: kind, conditions: fmt.Sprintf("%q", s.conditions)}
-	summaries := make([]S, len(s.stretches))
-	for i, next := range s.stretches {
+	summaries := make([]S, len(stretches))
+	for i, next := range stretches {
 		key.stretch = next.number
 		if kept, ok := s.memory.summary(key, next.version).(S); ok && next.keepable {
 			summaries[i] = kept
 			continue
 		}
-		if err := s.each(s.stretches[i:i+1], sections, maker.add); err != nil {
+		if err := s.each(next.parts, sections, maker.add); err != nil {
 			return nil, err
 		}
 		summaries[i] = maker.take()

@@ -53,7 +53,7 @@ func (c *toolCounter) take() (used toolSummary) {
 
 func (s *scan) toolTotals() (tools []record.ToolTotals, err error) {
 	dictionary := s.memory.dictionaries.of(record.ByTool)
-	summaries, err := summarize(s, &toolCounter{scan: s, dictionary: dictionary})
+	summaries, err := summarize(s, s.stretches, &toolCounter{scan: s, dictionary: dictionary})
 	names := dictionary.snapshot()
 	all := make([]toolSums, len(names.ends))
 	for _, used := range summaries {

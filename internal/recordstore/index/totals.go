@@ -16,7 +16,7 @@ import (
 func Totals(parts []Part, f Filter, q *record.TotalsQuery, memory *Memory, now time.Time) (*record.Totals, error) {
 	s := newScan(parts, f, memory)
 	countsOnly := q.Detail == record.CountsOnly
-	summaries, err := summarize(s, &hourCounter{scan: s, countsOnly: countsOnly})
+	summaries, err := summarize(s, s.stretches, &hourCounter{scan: s, countsOnly: countsOnly})
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,7 @@
 // Package wire stores structs in the wire format of Protocol Buffers. One function for
 // each struct lists its fields, and serves for both writing and reading.
 //
-// Against JSON, that takes a third off the cost of storing a run (BenchmarkWrite), and
+// Against JSON, that takes a quarter or more off the cost of storing a run (BenchmarkWrite), and
 // half off its size.
 package wire
 
