@@ -345,6 +345,9 @@ func (r *Reader) End(clean bool, fallback turn.Ending, now time.Time) {
 func (r *Reader) end(each *run, clean bool, fallback turn.Ending, now time.Time) {
 	each.turn.At(now)
 	each.turn.NextFrame(false)
+	if !clean {
+		each.turn.BrokeOff()
+	}
 	if ender, ok := each.decoder.(dialect.Ender); ok && !each.turn.Over() {
 		if err := Contain(func() error { ender.End(clean); return nil }); err != nil {
 			each.turn.Gap(event.GapUnreadableEvent)

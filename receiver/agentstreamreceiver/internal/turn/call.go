@@ -86,8 +86,6 @@ type Call struct {
 	carried bool
 	// closedOut says that its turn ended without a result for it.
 	closedOut bool
-	// argumentsAnnounced is set once announceIfRepeated has emitted its hash.
-	argumentsAnnounced bool
 	// undecidedResult is a result that came while its approval was pending.
 	undecidedResult *Result
 }
@@ -144,6 +142,9 @@ func (t *Turn) InStep(c *Call) bool { return c != nil && !c.carried && c.step ==
 // function matches all.
 func (t *Turn) NewestCall(matches func(*Call) bool) *Call { return t.calls.last(matches) }
 
+// OldestCall is NewestCall for the oldest.
+func (t *Turn) OldestCall(matches func(*Call) bool) *Call { return t.calls.first(matches) }
+
 // OpenCalls returns the unfinished calls, oldest first.
 func (t *Turn) OpenCalls() []*Call { return t.calls.all() }
 
@@ -166,6 +167,7 @@ func (t *Turn) Request(spec CallSpec) *Call {
 		t.closeOut(oldest, event.OutcomeUnknown)
 	}
 	t.setArguments(c, spec.Arguments)
+	t.noteUnannounced(c)
 	e := t.callEvent(event.TypeToolRequested, event.EvidenceObserved, c)
 	c.RequestedAt = e.Time
 	t.emit(e)

@@ -193,6 +193,9 @@ func (t *Turn) Gap(gap event.Gap) {
 	}
 }
 
+// BrokeOff notes that the stream had no proper close, even if it showed an ending.
+func (t *Turn) BrokeOff() { t.brokeOff = true }
+
 // LostFrame reports whether a frame of this turn could not be read in full. Such
 // a turn must not be concluded from the absence of an error.
 func (t *Turn) LostFrame() bool {

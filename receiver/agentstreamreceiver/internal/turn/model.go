@@ -143,6 +143,8 @@ func (t *Turn) EndModelCall(m *ModelCall) {
 		step.FirstTokenMS = event.Known(m.firstOutput.Sub(m.startedAt).Milliseconds())
 	}
 	e := t.modelEvent(step, model)
+	// A model API sends usage last, so a response that was not read to its end may have had some.
+	e.LowerBound = m == t.models.request && m.Outcome == event.OutcomeSucceeded && !m.usage.Tokens().Known() && (t.brokeOff || t.LostFrame())
 	if task := m.spec.Task; task != nil {
 		e.TaskID, e.TaskName, e.WorkerID = task.ID, task.Name, task.Worker
 	}

@@ -74,6 +74,16 @@ func (r *registry[T]) all() []T {
 	return items
 }
 
+// first returns the oldest open item that matches.
+func (r *registry[T]) first(matches func(T) bool) (none T) {
+	for entry := r.open.Front(); entry != nil; entry = entry.Next() {
+		if item, _ := entry.Value.(T); matches == nil || matches(item) {
+			return item
+		}
+	}
+	return none
+}
+
 // last returns the newest open item that matches.
 func (r *registry[T]) last(matches func(T) bool) (none T) {
 	for entry := r.open.Back(); entry != nil; entry = entry.Prev() {

@@ -71,6 +71,8 @@ type Turn struct {
 	// frames counts the frames that were read, the current one included.
 	frames    int
 	truncated bool
+	// brokeOff says that the stream had no proper close.
+	brokeOff bool
 	// withheldFrom numbers the first frame that the client did not get, if any.
 	withheldFrom int
 
@@ -88,6 +90,8 @@ type Turn struct {
 	// tookResults is set once the request's results were given to the turn.
 	tookResults    bool
 	watchesRepeats bool
+	// unannounced has this turn's open calls whose hash was not emitted, and some that have ended.
+	unannounced []*Call
 
 	newestCallID string
 	calls        registry[*Call]
