@@ -46,7 +46,8 @@ func newModelHistory() modelHistory {
 // noteMetering looks at a model call that has just been priced.
 func (r *run) noteMetering(e *event.Event, call prices.Call, priced *ledger.Usage) {
 	history, model := r.engine.models, cmp.Or(call.Model, call.RequestModel)
-	request := modelRequest{r.Tenant, r.Labels.Route, cmp.Or(call.RequestModel, call.Model)}
+	t := r.turns.Find(e.Turn)
+	request, known := r.requestOf(t, call)
 	answered := r.Labels.ModelAPI && e.ModelStep.Outcome == event.OutcomeSucceeded
 	var found ledger.Unmetered
 	if priced.Unpriced || (answered && !priced.Cost.Known() && !r.HasPrice(call)) {
@@ -61,7 +62,8 @@ func (r *run) noteMetering(e *event.Event, call prices.Call, priced *ledger.Usag
 		}
 	case answered:
 		r.markUsageLimitsUnenforced()
-		if t := r.turns.Find(e.Turn); t != nil && t.Value.usageRequired && !history.reporting.Contains(request) {
+		// With LowerBound the response was not read to its end, and says nothing of its server.
+		if t != nil && t.Value.usageRequired && !e.LowerBound && !history.reporting.Contains(request) {
 			found.SilentModel, found.Silent, found.Free = model, true, r.IsFree(call)
 		}
 	}
@@ -73,9 +75,22 @@ func (r *run) noteMetering(e *event.Event, call prices.Call, priced *ledger.Usag
 		r.usage.addUnpriced(call.Model)
 		r.usage.addUnpriced(call.RequestModel)
 	}
-	if request.model != "" && r.Labels.ModelAPI && r.spendsQuotas() {
+	if known && r.Labels.ModelAPI && r.spendsQuotas() {
 		history.unmetered.Add(request, unmeteredAnswer{found, r.engine.Now().Add(time.Hour)})
 	}
+}
+
+// requestOf returns the kind of request that a call answered, and whether that is known.
+// A server with one model takes requests that name none, and those are a kind too. Only
+// the proxy sees requests, so for other sources the response's model stands in.
+func (r *run) requestOf(t *turnRow, call prices.Call) (request modelRequest, known bool) {
+	request = modelRequest{r.Tenant, r.Labels.Route, call.RequestModel}
+	if t != nil && r.Labels.Source == event.SourceProxy {
+		request.model = cmp.Or(call.RequestModel, t.Value.requestModel)
+		return request, true
+	}
+	request.model = cmp.Or(call.RequestModel, call.Model)
+	return request, request.model != ""
 }
 
 func (b *usageBook) addUnpriced(model string) {
