@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"context"
 	"maps"
 	"runtime"
 	"strconv"
@@ -146,6 +147,35 @@ func TestUseOutlivesARestartAndAChangedLimitButNotItsPeriod(t *testing.T) {
 		restarted.Save(saved)
 	}
 	assert.Len(t, saved, 1, "only the replica's name is left")
+}
+
+// peer is an Exchange with one other replica, which has written once.
+type peer struct{ rows []Row }
+
+func (peer) Publish(context.Context, string, []Row) error { return nil }
+
+func (p peer) Collect(_ context.Context, _ string, cursor Cursor, take func([]Row)) error {
+	if cursor["peer"] == 0 {
+		cursor["peer"] = 1
+		take(p.rows)
+	}
+	return nil
+}
+
+func TestStorageThatOpensLateDoesNotHideWhatTheFleetHasUsed(t *testing.T) {
+	const flag = "per=user, every=day, tokens=100"
+	before, saved := newBook(t, flag), disk{}
+	spend(before, "", user("ann"), 10)
+	before.Save(saved)
+
+	b := newBook(t, flag)
+	other := peer{[]Row{{ScopeID: b.tables[0].scopeID, Renews: b.tables[0].renews, Key: uint64(keyOf(Owner{Label: "ann"})), Used: Amounts{Tokens: 90}}}}
+	require.NoError(t, b.Share(t.Context(), other, morning))
+	for key, value := range saved {
+		require.NoError(t, b.Load(key, value, morning))
+	}
+	require.NoError(t, b.Share(t.Context(), other, morning))
+	assert.EqualValues(t, 100, usedBy(b, "ann").Tokens)
 }
 
 func TestOwnersPastTheBoundShareOneAllowance(t *testing.T) {

@@ -132,6 +132,7 @@ func (b *Book) Load(savedKey string, value []byte, now time.Time) error {
 	if t.renews.Unix() != renews {
 		return nil // The clock was set back.
 	}
+	b.cursor = Cursor{} // If storage opens late, what it has of other replicas is older than what was collected.
 	return t.load(key(k), value)
 }
 

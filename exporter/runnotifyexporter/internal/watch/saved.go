@@ -51,11 +51,22 @@ func (w *Watcher) Restore(store *statestore.Store, saved map[string][]byte) erro
 		case !slices.Contains(w.settings.Kinds, KindApproval):
 			store.Delete(key)
 		default:
-			run := record.Key{Tenant: approval.Tenant, ID: approval.Run}
-			w.hold(&heldMessage{key: eventKey{run, KindApproval, approval.Approval}, message: approval.Message}, max(time.Until(approval.Due), restartGrace))
+			w.restoreApproval(&approval)
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// restoreApproval allows for storage that opened late, when the approval may have been
+// seen again or decided.
+func (w *Watcher) restoreApproval(saved *savedApproval) {
+	held := &heldMessage{key: eventKey{record.Key{Tenant: saved.Tenant, ID: saved.Run}, KindApproval, saved.Approval}, message: saved.Message}
+	switch {
+	case w.settled.Contains(held.key):
+		w.unsave(held)
+	case !w.isHeld(held.key):
+		w.hold(held, max(time.Until(saved.Due), restartGrace))
+	}
 }
 
 // save keeps only approvals. Close sends the other held messages.

@@ -50,3 +50,19 @@ func TestAnApprovalThatWaitsAcrossRestartsIsToldOnceAndOnTime(t *testing.T) {
 		require.NoError(t, store.Close(t.Context()))
 	})
 }
+
+func TestStorageThatOpensLateBringsBackNoApprovalThatWasSeenMeanwhile(t *testing.T) {
+	withRig(t, DefaultKinds, func(t *testing.T, r *rig) {
+		saved := map[string][]byte{}
+		for _, id := range []string{"waiting", "decided"} {
+			saved[id] = []byte(`{"version":1,"run":"` + id + `","approval":"a","message":{"text":"saved","event":"approval_waiting"}}`)
+		}
+		waiting, decided := newRun("waiting"), newRun("decided")
+		waiting.Note(event.Event{Type: event.TypeApprovalRequested, ApprovalID: "a"})
+		decided.Note(event.Event{Type: event.TypeApprovalDecided, ApprovalID: "a", Decision: event.DecisionApproved})
+		r.export(waiting.End(event.StateAwaitingInput, event.ReasonApproval), decided.Complete())
+
+		require.NoError(t, r.Restore(nil, saved))
+		assert.Equal(t, "waiting", r.onlyMessageAfter(t, time.Hour).Run.ID)
+	})
+}

@@ -171,8 +171,7 @@ func (w *Watcher) seeEnding(run record.Key, span *record.Span) {
 
 // tell sends the message for an event after a wait, unless it is not wanted or not news.
 func (w *Watcher) tell(key eventKey, span *record.Span, wait time.Duration, sentence func(*record.Row) string) {
-	isHeld := slices.ContainsFunc(w.held[key.run], func(held *heldMessage) bool { return held.key == key })
-	if w.closed || isHeld || !slices.Contains(w.settings.Kinds, key.kind) || w.settled.Contains(key) {
+	if w.closed || w.isHeld(key) || !slices.Contains(w.settings.Kinds, key.kind) || w.settled.Contains(key) {
 		return
 	}
 	head := headOf(key.run, span)
@@ -185,6 +184,10 @@ func (w *Watcher) tell(key eventKey, span *record.Span, wait time.Duration, sent
 	held := &heldMessage{key: key, turn: span.Turn, message: message}
 	w.hold(held, wait)
 	w.save(held, time.Now().Add(wait))
+}
+
+func (w *Watcher) isHeld(key eventKey) bool {
+	return slices.ContainsFunc(w.held[key.run], func(held *heldMessage) bool { return held.key == key })
 }
 
 func (w *Watcher) hold(held *heldMessage, wait time.Duration) {
