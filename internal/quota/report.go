@@ -1,8 +1,6 @@
 package quota
 
 import (
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/runstitch/runstitch/internal/event"
@@ -81,30 +79,4 @@ func (t *table) selected(quota *Quota, selection Selection) (owners []Owner) {
 		return []Owner{t.Per.Owner(selection.Tenant, selection.Label)}
 	}
 	return owners
-}
-
-// books are those of the running processors. The run_record exporter finds them
-// here, so that it can show and share them with no further config.
-var books struct {
-	mu      sync.Mutex
-	running []*Book
-}
-
-// Register lists a Book among Books until unregister is called.
-func Register(book *Book) (unregister func()) {
-	books.mu.Lock()
-	defer books.mu.Unlock()
-	books.running = append(books.running, book)
-	return func() {
-		books.mu.Lock()
-		defer books.mu.Unlock()
-		books.running = slices.DeleteFunc(books.running, func(other *Book) bool { return other == book })
-	}
-}
-
-// Books returns the Books of this process that have quotas.
-func Books() []*Book {
-	books.mu.Lock()
-	defer books.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(books.running), func(book *Book) bool { return len(book.Quotas()) == 0 })
 }

@@ -2,8 +2,6 @@ package quota
 
 import (
 	"context"
-	"slices"
-	"sync/atomic"
 	"time"
 )
 
@@ -109,20 +107,4 @@ func (b *Book) merge(rows []Row) {
 			b.changed()
 		}
 	}
-}
-
-// fleets counts the exporters of this process that share its Books with other replicas.
-var fleets atomic.Int64
-
-// JoinFleet says that Books are shared until leave is called.
-func JoinFleet() (leave func()) {
-	fleets.Add(1)
-	return func() { fleets.Add(-1) }
-}
-
-// SharedPer reports whether this process shares a quota of that kind with other replicas.
-func SharedPer(per Per) bool {
-	return fleets.Load() > 0 && slices.ContainsFunc(Books(), func(book *Book) bool {
-		return slices.ContainsFunc(book.Quotas(), func(quota Quota) bool { return quota.Per == per })
-	})
 }

@@ -47,11 +47,10 @@ func (c CredentialConfig) Validate() error {
 	return nil
 }
 
-// checkCredentialKey needs the processor and the exporters to have started. With a key
-// of its own, each replica would count a credential apart and give it a whole allowance.
+// checkCredentialKey needs the processor and the exporters to have started.
 func (r *streamReceiver) checkCredentialKey(context.Context) error {
 	if r.cfg.Credential.Key == "" && (r.cfg.Proxy.HasValue() || r.cfg.Push.HasValue()) && quota.SharedPer(quota.PerCredential) {
-		return errors.New("`credential::key` must be set, to the same secret on all replicas, since a quota per credential is shared through PostgreSQL")
+		return quota.ErrNoCredentialKey
 	}
 	return nil
 }

@@ -37,6 +37,8 @@ type streamReceiver struct {
 	cancel  context.CancelFunc
 	sockets *socket.Runs
 	cursors feed.Cursors
+	// subscribed has the upstream of each subscription, by its name.
+	subscribed map[string]*source.Upstream
 	// drainTimeout is that of the newest config.
 	drainTimeout time.Duration
 
@@ -64,7 +66,8 @@ func newReceiver(set receiver.Settings, cfg *Config) (*streamReceiver, error) {
 		Directory: new(control.Directory), Waiting: lineage.NewTable(lineage.Settings{MaxRuns: cfg.MaxWaitingRuns, Content: cfg.Content, Clients: cfg.Clients}), Ctx: ctx,
 	}
 	return &streamReceiver{
-		cfg: cfg, settings: set, env: env, cancel: cancel, sockets: socket.NewRuns(env), cursors: feed.Cursors{}, drainTimeout: cfg.DrainTimeout,
+		cfg: cfg, settings: set, env: env, cancel: cancel, sockets: socket.NewRuns(env), cursors: feed.Cursors{},
+		subscribed: map[string]*source.Upstream{}, drainTimeout: cfg.DrainTimeout,
 	}, nil
 }
 
@@ -171,6 +174,7 @@ func (r *streamReceiver) subscribe(ctx context.Context, cfg *SubscribeConfig) er
 		return err
 	}
 	context.AfterFunc(r.env.Ctx, upstream.CloseIdleConnections)
+	r.subscribed[cfg.Name] = upstream
 	for _, graph := range cfg.Graphs {
 		r.env.Work.Go(func() {
 			r.sockets.Follow(socket.Producer{

@@ -65,6 +65,11 @@ func (s reloadable) Reload(ctx context.Context, untyped component.Config) error 
 	r.env.Waiting.SetMaxAge(r.env.Emitter.AbandonAfter()) // The processor has been reloaded first.
 	r.env.Waiting.SetClients(cfg.Clients)
 	r.drainTimeout = cfg.DrainTimeout
+	for name, upstream := range r.subscribed {
+		if err := upstream.UseAuthenticator(ctx, r.env.Host); err != nil {
+			return fmt.Errorf("subscribe %q: %w", name, err)
+		}
+	}
 	for _, server := range r.servers {
 		p := server.Handler.(*port)
 		if err := r.reloadPort(ctx, cfg, server, p); err != nil {

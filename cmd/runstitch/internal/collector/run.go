@@ -90,6 +90,9 @@ func (c Collector) Validate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := checkAcrossComponents(cfg); err != nil {
+		return err
+	}
 	all, err := factories()
 	if err != nil {
 		return err

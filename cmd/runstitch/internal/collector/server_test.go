@@ -315,3 +315,30 @@ func TestTheProxyStartsThoughNoStateCanBeWritten(t *testing.T) {
 	assert.Contains(t, <-s.warnings, "is in memory")
 	assert.Equal(t, "budget_exhausted", s.chat("run")().Get("state").Str)
 }
+
+func TestANotifierWithNoStateIsNotTakenForAQueue(t *testing.T) {
+	s := serveAgent(t, func(o *Options) {
+		require.NoError(t, os.Symlink(filepath.Join(t.TempDir(), "gone", "state"), o.Data.state()))
+		o.Notify = "http://" + o.UI + "/hook"
+	})
+	assert.Empty(t, s.warnings)
+}
+
+func TestASubscriptionUsesTheReloadedAuthenticator(t *testing.T) {
+	var token atomic.Value
+	feed := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		token.Store(r.Header.Get("Authorization"))
+		w.Header().Set("Content-Type", "text/event-stream")
+	}))
+	t.Cleanup(feed.Close)
+	s := serveAgent(t, func(*Options) {})
+	for _, secret := range []string{"first", "second"} {
+		said := s.reload(
+			"  file_storage:\n", "  bearertokenauth: {token: "+secret+"}\n  file_storage:\n",
+			"extensions: [", "extensions: [bearertokenauth, ",
+			"    proxy:\n", "    subscribe: [{endpoint: '"+feed.URL+"', auth: {authenticator: bearertokenauth}}]\n    proxy:\n",
+		)
+		require.Contains(t, said, "the config was reloaded")
+		require.Eventually(t, func() bool { return token.Load() == "Bearer "+secret }, patience, 10*time.Millisecond)
+	}
+}

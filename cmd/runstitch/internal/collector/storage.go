@@ -51,7 +51,8 @@ func (t *tolerantStorage) GetClient(ctx context.Context, kind component.Kind, id
 	if err == nil {
 		client, err = t.Component.(storage.Extension).GetClient(ctx, kind, id, name)
 	}
-	if err != nil && kind == component.KindExporter {
+	// A queue is named after its signal. The state of our own exporters has no name.
+	if err != nil && kind == component.KindExporter && name != "" {
 		t.warn(fmt.Sprintf("the queue of %s is in memory until the next start, and is lost at a stop: %v", id, err))
 		return &memoryClient{values: map[string][]byte{}}, nil
 	}

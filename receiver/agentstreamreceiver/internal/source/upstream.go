@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/config/configauth"
 	"go.opentelemetry.io/collector/config/configopaque"
 	"go.opentelemetry.io/collector/config/configtls"
@@ -31,6 +33,8 @@ type Upstream struct {
 	Header    http.Header
 	Transport http.RoundTripper
 	pool      *http.Transport
+	// authenticated is the Transport if there is an authenticator, and else nil.
+	authenticated *authenticatedTransport
 }
 
 // NewUpstream opens no connection yet. Its error begins with the key at fault.
@@ -60,15 +64,41 @@ func (env *Env) NewUpstream(ctx context.Context, set UpstreamSettings) (*Upstrea
 		u.Header.Set(name, string(value))
 	}
 	if set.Auth != nil {
-		authenticator, err := set.Auth.GetHTTPClientAuthenticator(ctx, env.Host.GetExtensions())
-		if err == nil {
-			u.Transport, err = authenticator.RoundTripper(pool)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("auth: %w", err)
-		}
+		u.authenticated = &authenticatedTransport{config: *set.Auth}
+		u.Transport = u.authenticated
+	}
+	if err := u.UseAuthenticator(ctx, env.Host); err != nil {
+		return nil, err
 	}
 	return u, nil
+}
+
+// authenticatedTransport sends each request through the newest authenticator.
+type authenticatedTransport struct {
+	config  configauth.Config
+	current atomic.Pointer[http.RoundTripper]
+}
+
+func (t *authenticatedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	return (*t.current.Load()).RoundTrip(request)
+}
+
+// UseAuthenticator takes the upstream's authenticator, if it has one, from the host's
+// extensions. A reload replaces those, and the old one then renews its token no more.
+func (u *Upstream) UseAuthenticator(ctx context.Context, host component.Host) error {
+	if u.authenticated == nil {
+		return nil
+	}
+	authenticator, err := u.authenticated.config.GetHTTPClientAuthenticator(ctx, host.GetExtensions())
+	if err != nil {
+		return fmt.Errorf("auth: %w", err)
+	}
+	transport, err := authenticator.RoundTripper(u.pool)
+	if err != nil {
+		return fmt.Errorf("auth: %w", err)
+	}
+	u.authenticated.current.Store(&transport)
+	return nil
 }
 
 // CloseIdleConnections closes the pooled connections.
