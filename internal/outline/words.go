@@ -5,6 +5,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
+	"github.com/runstitch/runstitch/internal/budget"
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/record"
 	"github.com/runstitch/runstitch/internal/words"
@@ -107,7 +110,12 @@ func Entries(timeline record.Timeline) iter.Seq2[int, record.Entry] {
 
 // Spent says how much of a budget is used, such as "3 of 20".
 func Spent(b event.Budget) string {
-	format := func(n int64) string { return words.BareAmount(b.Measure(), n) }
+	format := func(n int64) string {
+		if kind := budget.KindOf(b.Measure()); kind == nil || kind.Unit == budget.UnitCount {
+			return humanize.Comma(n)
+		}
+		return words.BareAmount(b.Measure(), n)
+	}
 	if !b.Consumed.Known() {
 		return "limit " + format(b.Limit)
 	}
