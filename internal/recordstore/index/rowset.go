@@ -16,9 +16,6 @@ func rowRange(first, end int) (s rowSet) {
 
 func (s *rowSet) add(row int) { s[uint(row)%BlockSize/64] |= 1 << (uint(row) % 64) }
 
-// count is 1 if the set has the row, and otherwise 0.
-func (s *rowSet) count(row int) int { return int(s[uint(row)%BlockSize/64] >> (uint(row) % 64) & 1) }
-
 func (s *rowSet) len() (n int) {
 	for _, word := range s {
 		n += bits.OnesCount64(word)
