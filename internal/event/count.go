@@ -43,6 +43,14 @@ func (c Count) Or(fallback Count) Count {
 	return fallback
 }
 
+// Clamp returns c moved into a range, or unknown if it is.
+func (c Count) Clamp(lowest, highest int64) Count {
+	if !c.Known() {
+		return c
+	}
+	return Known(min(max(c.Int(), lowest), highest))
+}
+
 // Plus adds up what is known. The sum is unknown only if both counts are.
 func (c Count) Plus(other Count) Count {
 	if !other.Known() {

@@ -46,20 +46,30 @@ func (u Usage) Or(fallback Usage) Usage {
 
 // Map returns u with change applied to each token count and to the nanodollars.
 func (u Usage) Map(change func(Count) Count) Usage {
-	return u.combine(u, func(n, _ Count) Count { return change(n) })
+	for _, figure := range figuresOf(&u) {
+		*figure = change(*figure)
+	}
+	return u
+}
+
+// Clamp returns u with each token count and the nanodollars moved into a range.
+func (u Usage) Clamp(lowest, highest int64) Usage {
+	for _, figure := range figuresOf(&u) {
+		*figure = figure.Clamp(lowest, highest)
+	}
+	return u
+}
+
+func figuresOf(u *Usage) [7]*Count {
+	return [...]*Count{&u.InputTokens, &u.CacheReadTokens, &u.CacheWriteTokens, &u.CacheWrite1hTokens, &u.OutputTokens, &u.ReasoningTokens, &u.Cost.nanos}
 }
 
 func (u Usage) combine(other Usage, join func(Count, Count) Count) Usage {
-	return Usage{
-		InputTokens:        join(u.InputTokens, other.InputTokens),
-		CacheReadTokens:    join(u.CacheReadTokens, other.CacheReadTokens),
-		CacheWriteTokens:   join(u.CacheWriteTokens, other.CacheWriteTokens),
-		CacheWrite1hTokens: join(u.CacheWrite1hTokens, other.CacheWrite1hTokens),
-		OutputTokens:       join(u.OutputTokens, other.OutputTokens),
-		ReasoningTokens:    join(u.ReasoningTokens, other.ReasoningTokens),
-		Cost:               Nanodollars(join(u.Cost.Nanos(), other.Cost.Nanos())),
-		CostSource:         u.CostSource,
+	others := figuresOf(&other)
+	for i, figure := range figuresOf(&u) {
+		*figure = join(*figure, *others[i])
 	}
+	return u
 }
 
 // CostSource says where a cost comes from.

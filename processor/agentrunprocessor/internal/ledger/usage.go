@@ -58,23 +58,15 @@ func (u *Usage) Merge(other Usage) {
 // largestCount is far above any real count, and far below an overflow.
 const largestCount = 1 << 53
 
-func clamp(n event.Count, lowest int64) event.Count {
-	if !n.Known() {
-		return n
-	}
-	return event.Known(min(max(n.Int(), lowest), largestCount))
-}
-
-func bounded(n event.Count) event.Count     { return clamp(n, -largestCount) }
-func nonNegative(n event.Count) event.Count { return clamp(n, 0) }
+func nonNegative(n event.Count) event.Count { return n.Clamp(0, largestCount) }
 
 // AddChange adds what a producer reported to a balance that may be below zero.
 func AddChange(balance, change event.Usage) event.Usage {
-	return balance.Plus(change.Map(bounded)).Map(bounded)
+	return balance.Plus(change.Clamp(-largestCount, largestCount)).Clamp(-largestCount, largestCount)
 }
 
 // AtLeastZero raises the figures that are below zero.
-func AtLeastZero(u event.Usage) event.Usage { return u.Map(nonNegative) }
+func AtLeastZero(u event.Usage) event.Usage { return u.Clamp(0, largestCount) }
 
 // Price returns a model call's usage with its cost: the reported one, else by the
 // operator's prices, else by the list. A call that used no tokens has none.
