@@ -6,6 +6,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -85,9 +86,13 @@ func forEachConfig(b *testing.B, batches func() []ptrace.Traces) {
 }
 
 // interleaved takes one item from each of 200 runs in turn, in batches of 500.
-func interleaved[T any](runs [][]T, batch func([]T) ptrace.Traces) (batches []ptrace.Traces) {
+func interleaved[T any](runs [][]T, batch func([]T) ptrace.Traces) []ptrace.Traces {
+	return interleavedBy(200, runs, batch)
+}
+
+func interleavedBy[T any](open int, runs [][]T, batch func([]T) ptrace.Traces) (batches []ptrace.Traces) {
 	var all []T
-	for group := range slices.Chunk(runs, 200) {
+	for group := range slices.Chunk(runs, open) {
 		for i := range group[0] {
 			for _, run := range group {
 				all = append(all, run[i])
@@ -143,6 +148,24 @@ func BenchmarkEventsOfOneLongRun(b *testing.B) {
 
 func BenchmarkSpans(b *testing.B) {
 	forEachConfig(b, func() []ptrace.Traces { return interleaved(spanRuns(10_000, 20), spanBatch) })
+}
+
+// BenchmarkSpansOfManyOpenRuns has more runs open at once than the CPU's cache holds.
+func BenchmarkSpansOfManyOpenRuns(b *testing.B) {
+	forEachConfig(b, func() []ptrace.Traces { return interleavedBy(5000, spanRuns(5000, 24), spanBatch) })
+}
+
+func BenchmarkSpansWithLongResults(b *testing.B) {
+	result := `{"rows":[` + strings.Repeat(`{"name":"a shop","city":"Leeds","open":true},`, 180) + `{}]}`
+	forEachConfig(b, func() []ptrace.Traces {
+		runs := spanRuns(500, 20)
+		for _, spans := range runs {
+			for n := 1; n < len(spans)-1; n += 2 {
+				spans[n] = spans[n].with("gen_ai.tool.call.result", result)
+			}
+		}
+		return interleaved(runs, spanBatch)
+	})
 }
 
 func BenchmarkSpansOfOneLongRun(b *testing.B) {

@@ -37,12 +37,9 @@ const maxHolding = 1024
 // before Link and before any is passed to Annotate, since they may be each other's parents.
 func (g *Engine) Learn(tenant string, a *Arrival) {
 	key := registry.Key{Tenant: tenant, TraceID: a.Span.TraceID()}
-	e := g.lastLearned
-	if e == nil || e.Key != key {
-		if e = g.Find(key); e == nil {
-			e = g.Create(key)
-		}
-		g.lastLearned = e
+	e := g.Find(key)
+	if e == nil {
+		e = g.Create(key)
 	}
 	e.Heard = g.Now()
 	t, resumes := g.Touch(e).current()

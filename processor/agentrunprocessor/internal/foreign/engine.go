@@ -63,8 +63,6 @@ type Engine struct {
 	// These last for one call.
 	toCount []*trace
 	origins batchOrigins
-	// lastLearned is the trace of the last span, and often of the next.
-	lastLearned *entry
 	// step and ending are room for what is being written on a span.
 	step   spanform.Step
 	ending event.Event
@@ -102,7 +100,7 @@ func New(settings Settings) *Engine {
 // Begin starts a call.
 func (g *Engine) Begin(now time.Time) {
 	g.Registry.Begin(now)
-	g.toCount, g.origins, g.lastLearned = nil, batchOrigins{}, nil
+	g.toCount, g.origins = nil, batchOrigins{}
 }
 
 // End checks the budgets of the traces that got spans, and ends the call.
@@ -111,7 +109,7 @@ func (g *Engine) End() {
 	g.countArrivals()
 	g.limitHolding()
 	g.Registry.End()
-	g.toCount, g.origins, g.lastLearned = nil, batchOrigins{}, nil
+	g.toCount, g.origins = nil, batchOrigins{}
 	g.empty.Store(g.Len() == 0)
 }
 

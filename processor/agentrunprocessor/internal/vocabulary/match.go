@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/gobwas/glob"
@@ -49,35 +47,15 @@ func compileText(pattern string) glob.Glob {
 	if pattern == "" {
 		return nil
 	}
-	return compileGlob(pattern)
+	return glob.MustCompile(pattern)
 }
 
 // compileValue takes any scalar, since YAML reads true and 0 as no text.
 func compileValue(pattern any) glob.Glob {
 	if text := fmt.Sprint(pattern); text != "*" {
-		return compileGlob(text)
+		return glob.MustCompile(text)
 	}
 	return nil
-}
-
-// choices is a glob such as `invoke_{agent,workflow}`, as the texts that it stands for.
-// Most rules for a span's kind have one, and the library would search the text for each part.
-type choices []string
-
-var choicesPattern = regexp.MustCompile(`^([\w. ]*)\{([\w. ]+(?:,[\w. ]+)*)\}$`)
-
-func (c choices) Match(text string) bool { return slices.Contains(c, text) }
-
-func compileGlob(pattern string) glob.Glob {
-	parts := choicesPattern.FindStringSubmatch(pattern)
-	if parts == nil {
-		return glob.MustCompile(pattern)
-	}
-	var texts choices
-	for ending := range strings.SplitSeq(parts[2], ",") {
-		texts = append(texts, parts[1]+ending)
-	}
-	return texts
 }
 
 func fits(pattern glob.Glob, text string) bool { return pattern == nil || pattern.Match(text) }

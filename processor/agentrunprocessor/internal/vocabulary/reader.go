@@ -24,8 +24,6 @@ type Reader struct {
 	present []key
 	// finishReason is the current span's, in the form that rules for endings compare.
 	finishReason string
-	// lastField is what a rule last looked at, as the next rules often do too.
-	lastField fieldContent
 
 	// rules are those for the current span's shape. shape has a byte for its signs of
 	// an error, then a bit for each key, and then the name of its scope.
@@ -37,12 +35,6 @@ type Reader struct {
 	// draft is the current span's Traits until they are complete.
 	draft  Traits
 	traits sharedTraits
-}
-
-type fieldContent struct {
-	field        field
-	text         string
-	valid, found bool
 }
 
 type attribute struct {
@@ -64,7 +56,7 @@ func (r *Reader) Release() {
 		r.values[k] = attribute{}
 	}
 	r.present, r.scope, r.span = r.present[:0], "", ptrace.Span{}
-	r.finishReason, r.lastField = "", fieldContent{}
+	r.finishReason = ""
 }
 
 func (r *Reader) load(scope string, span ptrace.Span) {
@@ -80,7 +72,6 @@ func (r *Reader) load(scope string, span ptrace.Span) {
 
 func (r *Reader) put(k key, value pcommon.Value) {
 	r.values[k], r.present = attribute{value, true}, append(r.present, k)
-	r.lastField.valid = false
 }
 
 // Recognise returns the kind of a span in the scope with the given name.
@@ -262,11 +253,7 @@ func (r *Reader) fieldAt(f field, path string) (text string, found bool) {
 	if f == fieldFinishReason && r.finishReason != "" {
 		return r.finishReason, true
 	}
-	if last := &r.lastField; !last.valid || last.field != f {
-		last.field, last.valid = f, true
-		last.text, last.found = r.content(f)
-	}
-	text, found = r.lastField.text, r.lastField.found
+	text, found = r.content(f)
 	if path != "" {
 		return partAt(text, path)
 	}
