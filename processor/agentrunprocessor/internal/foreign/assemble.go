@@ -89,6 +89,9 @@ func (t *trace) assignMembers() {
 	for _, r := range t.runs {
 		r.members, r.withdrawn = r.members[:0], nil
 	}
+	if len(t.runs) == 1 {
+		t.runs[0].members = slices.Grow(t.runs[0].members, t.nodes.Len())
+	}
 	for _, n := range t.nodes.Rows() {
 		if n.Value.isStep() {
 			r := t.runOf(n)

@@ -1,8 +1,6 @@
 package foreign
 
 import (
-	"encoding/binary"
-
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/instant"
 	"github.com/runstitch/runstitch/processor/agentrunprocessor/internal/snapshot"
@@ -19,7 +17,8 @@ type (
 // node is one span.
 //
 // Nodes are most of what is allocated and of what the garbage collector has to scan, so
-// a row is kept to 256 bytes.
+// a row is kept to 256 bytes: it shares its Traits and Caller, and has its Spending and
+// findings apart.
 type node struct {
 	vocabulary.Reading
 	parent     spanID
@@ -93,46 +92,13 @@ func (r *role) ended() taskEnding {
 	return *r.taskEnding
 }
 
-// idFilter is a Bloom filter of span ids, sized for the spans of a usual trace.
-type idFilter [4]uint64
+// nodeTable has a trace's nodes.
+type nodeTable struct{ snapshot.Table[spanID, node] }
 
-func (f *idFilter) bit(id spanID) (word *uint64, bit uint64) {
-	const mixer = 0x9e3779b97f4a7c15
-	hash := binary.LittleEndian.Uint64(id[:]) * mixer >> 56
-	return &f[hash/64], 1 << (hash % 64)
-}
-
-func (f *idFilter) add(id spanID) {
-	word, bit := f.bit(id)
-	*word |= bit
-}
-
-func (f *idFilter) mayHave(id spanID) bool {
-	word, bit := f.bit(id)
-	return *word&bit != 0
-}
-
-// nodeTable has a trace's nodes. Most searches are for a span that is new, for a parent
-// that has not come, or for the same parent again, and those read no other row.
-type nodeTable struct {
-	snapshot.Table[spanID, node]
-	ids       idFilter
-	lastFound *nodeRow
-}
-
-// Add appends a node with a new id.
-func (t *nodeTable) Add(id spanID) *nodeRow {
-	t.ids.add(id)
-	return t.Table.Add(id)
-}
-
-// Find returns the node with an id, or nil.
+// Find returns the node with an id, or nil. No node has the zero id, which stands for none.
 func (t *nodeTable) Find(id spanID) *nodeRow {
-	if id == (spanID{}) || !t.ids.mayHave(id) {
+	if id == (spanID{}) {
 		return nil
 	}
-	if t.lastFound == nil || t.lastFound.Key != id {
-		t.lastFound = t.Table.Find(id)
-	}
-	return t.lastFound
+	return t.Table.Find(id)
 }

@@ -114,7 +114,7 @@ func (t *trace) outcomeSoFar(n *nodeRow) event.Outcome {
 // inner one ends first, so it is among the last few that came.
 func (t *trace) wrapsModelCall(n *nodeRow) bool {
 	const recent = 16
-	return t.modelParents.mayHave(n.Key) && slices.ContainsFunc(t.nodes.Rows()[max(0, n.Position()-recent):n.Position()], func(other *nodeRow) bool {
+	return slices.ContainsFunc(t.nodes.Rows()[max(0, n.Position()-recent):n.Position()], func(other *nodeRow) bool {
 		return other.Value.parent == n.Key && other.Value.Kind == vocabulary.KindModel && other.Value.Usage.Tokens().Known()
 	})
 }

@@ -258,7 +258,7 @@ func (t *trace) moveInto(earlier *trace, r *run) bool {
 	t.nodes.Clear()
 	t.traits.Clear()
 	t.callers.Clear()
-	*t = trace{engine: t.engine, entry: t.entry, nodes: nodeTable{Table: t.nodes.Table}, traits: t.traits, callers: t.callers, movedTo: earlier.entry.Key.TraceID, resumes: r.root}
+	*t = trace{engine: t.engine, entry: t.entry, nodes: t.nodes, traits: t.traits, callers: t.callers, movedTo: earlier.entry.Key.TraceID, resumes: r.root}
 	t.engine.resumable.remove(t.entry)
 	t.engine.resumable.update(earlier)
 	return true

@@ -51,8 +51,6 @@ type trace struct {
 	waited []*nodeRow
 	// oldestModel is the model call that started first, and newestModel the last to end.
 	oldestModel, newestModel *nodeRow
-	// modelParents has the parent of each model call.
-	modelParents idFilter
 	// offersStale says that the resumeIndex must look at the trace again.
 	offersStale bool
 	// assembledNodes is the number of nodes at the last assembly.
@@ -77,7 +75,6 @@ func (t *trace) Restore() {
 		t.identify(r)
 	}
 	for _, n := range t.nodes.Rows() {
-		t.nodes.ids.add(n.Key)
 		t.index(n)
 	}
 	for i := range t.held {

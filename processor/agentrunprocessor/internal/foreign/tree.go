@@ -98,7 +98,6 @@ func (t *trace) index(n *nodeRow) {
 	}
 	t.indexOutcome(n)
 	if v.Kind == vocabulary.KindModel {
-		t.modelParents.add(v.parent)
 		if t.oldestModel == nil || v.start < t.oldestModel.Value.start {
 			t.oldestModel = n
 		}

@@ -1,5 +1,7 @@
 package snapshot
 
+import "slices"
+
 const (
 	// rowsPerPage is part of the format.
 	rowsPerPage = 32
@@ -39,7 +41,7 @@ func (t *Table[K, V]) Len() int { return len(t.rows) }
 // Find returns the row with a key, or nil.
 func (t *Table[K, V]) Find(key K) *Row[K, V] {
 	if len(t.rows) <= maxRowsSearched {
-		for _, row := range t.rows {
+		for _, row := range slices.Backward(t.rows) {
 			if row.Key == key {
 				return row
 			}
