@@ -1,6 +1,7 @@
 package recordstore
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -31,6 +32,8 @@ type changedRuns struct {
 	// stamps tell the state of each run. A run that has no head is gone.
 	stamps map[int64]int64
 	heads  map[int64]*record.Head
+	// nums has the key of each head.
+	nums   map[record.Key]int64
 	blocks []*index.Block
 }
 
@@ -47,7 +50,7 @@ func (snap *snapshot) prepare(ctx context.Context, q *record.Query) (l *layers, 
 		return nil, f, err
 	}
 	if snap.all == nil && f.Named != nil && len(f.Named) <= fewRuns {
-		l, err = snap.readFew(slices.Collect(maps.Keys(f.Named)))
+		l, err = snap.readFew(q, slices.Collect(maps.Keys(f.Named)))
 	} else {
 		l, err = snap.readAll(ctx)
 	}
@@ -71,12 +74,15 @@ func (l *layers) partsFor(f index.Filter) []index.Part {
 	return slices.DeleteFunc(slices.Clone(l.parts), func(p index.Part) bool { return f.Named != nil && p.Stamp != 0 && named[p.Number] == nil })
 }
 
-func (snap *snapshot) readFew(nums []int64) (*layers, error) {
+// readFew reads the stored runs of a conversation or a message, and the flights that may be of it.
+func (snap *snapshot) readFew(q *record.Query, nums []int64) (*layers, error) {
 	few, err := snap.indexHeads(map[int64]*record.Head{}, nums)
 	if err != nil {
 		return nil, err
 	}
-	return snap.withFlights(few)
+	return snap.withFlights(few, slices.DeleteFunc(slices.Clone(snap.flights), func(f Flight) bool {
+		return few.nums[f.Key] == 0 && (q.Conversation == "" || q.Conversation != f.Live.ConversationID) && (q.Message == "" || q.Message != f.Live.MessageID)
+	}))
 }
 
 func (snap *snapshot) readAll(ctx context.Context) (*layers, error) {
@@ -87,7 +93,7 @@ func (snap *snapshot) readAll(ctx context.Context) (*layers, error) {
 	if err != nil {
 		return nil, err
 	}
-	all, err := snap.withFlights(changed)
+	all, err := snap.withFlights(changed, snap.flights)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +150,11 @@ func (snap *snapshot) indexHeads(heads map[int64]*record.Head, unread []int64) (
 	for _, entry := range entries {
 		heads[entry.Num] = entry.Head
 	}
-	return &changedRuns{heads: heads, blocks: blocksOf(heads)}, err
+	nums := make(map[record.Key]int64, len(heads))
+	for num, head := range heads {
+		nums[head.Key()] = num
+	}
+	return &changedRuns{heads: heads, nums: nums, blocks: blocksOf(heads)}, err
 }
 
 func blocksOf(heads map[int64]*record.Head) (blocks []*index.Block) {
@@ -166,17 +176,17 @@ func (l *layers) addBlocks(blocks []*index.Block, outdated map[int64]bool) {
 }
 
 // withFlights lets each turn that is ahead of its stored run stand for that run.
-func (snap *snapshot) withFlights(changed *changedRuns) (*layers, error) {
-	runs, err := loadRuns(snap.session, keysOf(snap.flights))
+func (snap *snapshot) withFlights(changed *changedRuns, flights []Flight) (*layers, error) {
+	runs, err := loadRuns(snap.session, slices.DeleteFunc(keysOf(flights), func(key record.Key) bool { return changed.nums[key] != 0 }))
 	if err != nil {
 		return nil, err
 	}
 	l := &layers{changed: changed, flying: map[int64]*record.Head{}}
-	for _, f := range snap.flights {
+	for _, f := range flights {
 		row := runs[f.Key]
 		if row == nil {
 			// Stored runs have positive numbers.
-			row = &run{num: -1 - int64(uint64(hash(f.Key.Tenant, f.Key.ID))>>2)}
+			row = &run{num: cmp.Or(changed.nums[f.Key], -1-int64(uint64(hash(f.Key.Tenant, f.Key.ID))>>2))}
 		}
 		stored := changed.heads[row.num]
 		if stored == nil && row.head != nil {

@@ -107,7 +107,7 @@ func (g *grouping) addPageTo(totals *record.Totals) error {
 	names := g.dictionary.snapshot()
 	ids, err := ranks.page(g.Query, names, totals)
 	if err == nil && twoPasses && !g.countsOnly {
-		summaries, err = summarize(g.scan, g.stretches, newPageCounter(g, ids))
+		summaries, err = g.addUpPage(ids)
 	}
 	if err != nil {
 		return err

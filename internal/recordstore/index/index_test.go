@@ -159,6 +159,7 @@ func TestKeptSummariesNeverChangeAnAnswer(t *testing.T) {
 				{GroupBy: record.ByAgent, Detail: record.CountsOnly},
 				{GroupBy: record.ByModel},
 				{GroupBy: record.ByUser},
+				{GroupBy: record.ByUser, Query: record.Query{Limit: 2 * fewValues}},
 				{GroupBy: record.ByUser, Query: record.Query{Limit: 3}},
 				{GroupBy: record.ByUser, Detail: record.CountsOnly},
 				{GroupBy: record.ByAgent, Query: record.Query{Tenant: "tenant7"}},

@@ -57,13 +57,16 @@ type pageCounter struct {
 	places []int32
 }
 
-func newPageCounter(g *grouping, ids []int32) *pageCounter {
+func (g *grouping) addUpPage(ids []int32) ([]groupSummary, error) {
 	c := &pageCounter{grouping: g, ids: slices.Sorted(slices.Values(ids)), places: make([]int32, len(g.dictionary.snapshot().ends))}
 	for place, id := range c.ids {
 		c.places[id] = int32(place + 1)
 	}
 	g.groups = make([]group, len(ids))
-	return c
+	if len(ids) > fewValues {
+		return summarize(g.scan, g.joinedStretches(), c)
+	}
+	return summarize(g.scan, g.stretches, c)
 }
 
 func (c *pageCounter) describe() (summaryKind, Sections) {

@@ -96,3 +96,18 @@ func TestLogsThatComeAfterTheirTurnWasStoredAreNotHeld(t *testing.T) {
 	v.Add(run.NextTurn().Logs(started))
 	assert.Equal(t, []string{"r running"}, listed(t, v, record.Query{}))
 }
+
+func TestAFlightIsInTheConversationThatItOrItsStoredRunNames(t *testing.T) {
+	v, run := newView(t, storetest.SQLite(t)), recordtest.NewRun("", "stored", recordtest.Epoch)
+	run.Labels.ConversationID = "chat"
+	storetest.Write(t, v.store, run.End(event.StateAwaitingInput, event.ReasonClientTool).Spans...)
+	run.Labels.ConversationID, run.Labels.MessageID = "", "second"
+	v.Add(run.NextTurn().Logs(started))
+	fresh := recordtest.NewRun("", "fresh", recordtest.Epoch)
+	fresh.Labels.ConversationID = "chat"
+	v.Add(fresh.Logs(started))
+	v.Add(recordtest.NewRun("", "other", recordtest.Epoch).Logs(started))
+
+	assert.ElementsMatch(t, []string{"stored running", "fresh running"}, listed(t, v, record.Query{Conversation: "chat"}))
+	assert.Equal(t, []string{"stored running"}, listed(t, v, record.Query{Conversation: "chat", Message: "second"}))
+}
