@@ -50,26 +50,3 @@ func TestARequestThatNamesNoModelDoesNotEscapeAQuota(t *testing.T) {
 		})
 	}
 }
-
-func TestARequestThatIsNotStreamedAfterAllDoesNotKeepUsFromAskingForUsage(t *testing.T) {
-	const notStreamed = `"stream":false,`
-	bodies := make(chan string, 1)
-	g := startRig(t, func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		switch text := string(body); {
-		case !strings.Contains(text, notStreamed):
-			bodies <- text
-			send(w, answerChunks+sse(partDone))
-		case strings.Contains(text, "stream_options"):
-			http.Error(w, "stream_options needs stream", http.StatusBadRequest)
-		default:
-			w.Header().Set("Content-Type", "application/json")
-			_, _ = io.WriteString(w, `{"object":"chat.completion","choices":[{"index":0,"message":{"content":"Hi"},"finish_reason":"stop"}]}`)
-		}
-	}, rigOptions{next: requiringUsage()})
-
-	// Of two members with one name we read the first, and most servers the last.
-	require.Contains(t, g.complete(completionRequest(notStreamed)).text(t), "Hi")
-	g.complete(completionRequest("")).text(t)
-	assert.Contains(t, <-bodies, "include_usage")
-}

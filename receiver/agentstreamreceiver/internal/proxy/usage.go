@@ -9,7 +9,6 @@ import (
 
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/frame"
-	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/source"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/stream"
 )
 
@@ -77,9 +76,7 @@ func (x *exchange) RoundTrip(out *http.Request) (*http.Response, error) {
 	model := x.usage.model
 	x.usage = nil
 	response, err = transport.RoundTrip(out)
-	// A server that does not take the request for a streamed one objects to the option for
-	// that reason alone. Its other requests must still be asked.
-	if err == nil && response.StatusCode/100 == 2 && source.IsEventStream(response.Header) {
+	if err == nil && response.StatusCode/100 == 2 {
 		x.route.usageRefusals.add(model, x.env.Clock.Now())
 		x.env.Reporter.Hint(x.route.name(), hintUsageRefused)
 		x.reportUnenforced(causeUsageRefused)
