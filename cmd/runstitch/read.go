@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.opentelemetry.io/collector/confmap"
 
+	"github.com/runstitch/runstitch/cmd/runstitch/internal/collector"
 	"github.com/runstitch/runstitch/cmd/runstitch/internal/replay"
 	"github.com/runstitch/runstitch/cmd/runstitch/internal/terminal"
 	"github.com/runstitch/runstitch/internal/outline"
@@ -81,7 +82,7 @@ exported only with --content.`,
 
 // readMapping takes the keys that go under `custom` in a config, with that key
 // above them or without.
-func readMapping(path string) (map[string]any, error) {
+func readMapping(path string) (collector.Keys, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, errors.Unwrap(err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/runstitch/runstitch/internal/content"
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/record"
 )
@@ -40,7 +41,8 @@ func totalsFromServer(ctx context.Context, server string, query record.TotalsQue
 		} else {
 			totals.Groups, totals.Next = append(totals.Groups, page.Groups...), page.Next
 		}
-		if wanted -= len(page.Groups); wanted <= 0 || page.Next == "" || len(page.Groups) == 0 {
+		wanted -= len(page.Groups)
+		if wanted <= 0 || page.Next == "" || len(page.Groups) == 0 {
 			return totals, nil
 		}
 		values.Set("cursor", string(page.Next))
@@ -55,8 +57,8 @@ func getTotals(ctx context.Context, address *url.URL) (*record.Totals, error) {
 		return nil, err
 	}
 	response, err := http.DefaultClient.Do(request)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failure.Err // It would repeat the address.
+	if err != nil {
+		return nil, content.WithoutURL(err)
 	}
 	defer response.Body.Close()
 	var answer struct {

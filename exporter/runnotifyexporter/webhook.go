@@ -2,11 +2,9 @@ package runnotifyexporter
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -16,6 +14,8 @@ import (
 	"go.opentelemetry.io/collector/exporter/exporterhelper"
 	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/otel/trace/noop"
+
+	"github.com/runstitch/runstitch/internal/content"
 )
 
 // webhook posts messages. No error or span of its own holds the URL.
@@ -55,25 +55,18 @@ func (w *webhook) post(ctx context.Context, logs plog.Logs) error {
 	body := logs.ResourceLogs().At(0).ScopeLogs().At(0).LogRecords().At(0).Body().Str()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, string(w.config.URL), strings.NewReader(body))
 	if err != nil {
-		return consumererror.NewPermanent(withoutURL(err))
+		return consumererror.NewPermanent(content.WithoutURL(err))
 	}
 	request.Header.Set("Content-Type", "application/json")
 	response, err := w.client.Do(request)
 	if err != nil {
-		return fmt.Errorf("the webhook could not be reached: %w", withoutURL(err))
+		return fmt.Errorf("the webhook could not be reached: %w", content.WithoutURL(err))
 	}
 	defer response.Body.Close()
 	// Reading a short answer to its end lets the connection be used again. It is
 	// not logged, since an error page may quote the URL.
 	_, _ = io.CopyN(io.Discard, response.Body, 4096)
 	return errorOf(response)
-}
-
-func withoutURL(err error) error {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return wrapped.Err
-	}
-	return err
 }
 
 func errorOf(response *http.Response) error {

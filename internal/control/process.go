@@ -65,7 +65,8 @@ func ForgetRun(run RunKey) {
 
 // Expirer is a Holder that also hears of the records which retention removes.
 type Expirer interface {
-	// ExpireRun is ForgetRun with no hurry to rewrite a file, since runs expire all the time.
+	// ExpireRun does what ForgetRun does. It is a method of its own so that a Holder whose
+	// ForgetRun is costly, such as one that rewrites a file, can leave it out.
 	ExpireRun(RunKey)
 }
 

@@ -21,7 +21,6 @@ import (
 
 	"github.com/runstitch/runstitch/exporter/runnotifyexporter"
 	"github.com/runstitch/runstitch/exporter/runrecordexporter"
-	"github.com/runstitch/runstitch/internal/access"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver"
 )
 
@@ -113,11 +112,4 @@ func origin(address string) string {
 		shown += "/…"
 	}
 	return shown
-}
-
-// IsLoopback reports whether only this machine can reach a listener at address.
-func IsLoopback(address string) bool {
-	var server confighttp.ServerConfig
-	server.NetAddr.Endpoint = address
-	return access.IsLoopback(&server)
 }

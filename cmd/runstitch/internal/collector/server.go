@@ -4,27 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"net"
 	"reflect"
-	"slices"
 	"strings"
 	"sync/atomic"
 
-	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage"
-	"go.opentelemetry.io/collector/component"
-	"go.opentelemetry.io/collector/config/confighttp"
-	"go.opentelemetry.io/collector/config/confignet"
 	"go.opentelemetry.io/collector/otelcol"
-	"go.opentelemetry.io/collector/pipeline"
 	"go.opentelemetry.io/collector/service"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/runstitch/runstitch/exporter/runrecordexporter"
-	"github.com/runstitch/runstitch/internal/listeners"
 	"github.com/runstitch/runstitch/internal/outline"
-	"github.com/runstitch/runstitch/receiver/agentstreamreceiver"
 )
 
 // fatalErrorBuffer keeps a component that reports during a shutdown from blocking it.
@@ -163,115 +152,4 @@ func (s *server) restart(ctx context.Context, cfg loaded) error {
 		s.warn("the old pipelines stopped with an error: " + err.Error())
 	}
 	return s.start(ctx, cfg)
-}
-
-// sameFoundation reports whether two configs agree in all that a running agent_stream
-// or agent_run has taken from outside itself: its storage, its telemetry, and the way
-// from one to the other.
-func sameFoundation(a, b *otelcol.Config) bool {
-	for id, config := range a.Extensions {
-		if _, isStorage := config.(*filestorage.Config); isStorage && !reflect.DeepEqual(config, b.Extensions[id]) {
-			return false
-		}
-	}
-	return reflect.DeepEqual(a.Service.Telemetry, b.Service.Telemetry) && maps.Equal(survivorWiring(a), survivorWiring(b))
-}
-
-// wire is a pipeline's use of an agent_stream, of an agent_run, or of both.
-type wire struct {
-	signal              pipeline.Signal
-	receiver, processor component.ID
-	// before names the processors in front of the agent_run.
-	before string
-}
-
-// survivorWiring returns the signals that agent_stream emits, and what feeds agent_run.
-// Any other part of the pipelines can change around those two.
-func survivorWiring(cfg *otelcol.Config) map[wire]bool {
-	wires := map[wire]bool{}
-	for id, p := range cfg.Service.Pipelines {
-		ends := []wire{{signal: id.Signal()}}
-		for i, processor := range p.Processors {
-			if processor.Type() == runProcessorType {
-				ends = append(ends, wire{signal: id.Signal(), processor: processor, before: fmt.Sprint(p.Processors[:i])})
-				wires[ends[len(ends)-1]] = true
-			}
-		}
-		for _, receiver := range p.Receivers {
-			if receiver.Type() != streamReceiverType {
-				continue
-			}
-			for _, end := range ends {
-				end.receiver = receiver
-				wires[end] = true
-			}
-		}
-	}
-	return wires
-}
-
-// usedComponents returns the configs of the receivers and exporters that are in a pipeline.
-func usedComponents(cfg *otelcol.Config) (receivers, exporters map[string]component.Config) {
-	receivers, exporters = map[string]component.Config{}, map[string]component.Config{}
-	for _, pipeline := range cfg.Service.Pipelines {
-		for _, id := range pipeline.Receivers {
-			receivers[id.String()] = cfg.Receivers[id]
-		}
-		for _, id := range pipeline.Exporters {
-			exporters[id.String()] = cfg.Exporters[id]
-		}
-	}
-	return receivers, exporters
-}
-
-// holdPorts opens the ports of our own components, and keeps them open until release is called.
-func holdPorts(cfg *otelcol.Config) (release func(), err error) {
-	var releases []func()
-	release = func() {
-		for _, release := range releases {
-			release()
-		}
-	}
-	keyAt := map[string]string{}
-	servers := ownServers(cfg)
-	for _, key := range slices.Sorted(maps.Keys(servers)) {
-		address := servers[key].NetAddr
-		if _, port, _ := net.SplitHostPort(address.Endpoint); address.Transport != confignet.TransportTypeTCP || port == "0" {
-			continue
-		}
-		var releaseOne func()
-		if other, taken := keyAt[address.Endpoint]; taken {
-			err = fmt.Errorf("%s is also the address of %s", address.Endpoint, other)
-		} else {
-			_, releaseOne, err = listeners.Hold(address.Endpoint)
-		}
-		if err != nil {
-			release()
-			return nil, fmt.Errorf("%s::endpoint: %w", key, err)
-		}
-		keyAt[address.Endpoint], releases = key, append(releases, releaseOne)
-	}
-	return release, nil
-}
-
-// ownServers returns the listeners of our own components, by their place in the config.
-func ownServers(cfg *otelcol.Config) map[string]*confighttp.ServerConfig {
-	servers := map[string]*confighttp.ServerConfig{}
-	receivers, exporters := usedComponents(cfg)
-	for id, config := range receivers {
-		if streams, ok := config.(*agentstreamreceiver.Config); ok {
-			if proxy := streams.Proxy.Get(); proxy != nil {
-				servers["receivers::"+id+"::proxy"] = &proxy.Server
-			}
-			if push := streams.Push.Get(); push != nil {
-				servers["receivers::"+id+"::push"] = &push.Server
-			}
-		}
-	}
-	for id, config := range exporters {
-		if records, ok := config.(*runrecordexporter.Config); ok && records.HTTP.HasValue() {
-			servers["exporters::"+id+"::http"] = &records.HTTP.Get().Server
-		}
-	}
-	return servers
 }

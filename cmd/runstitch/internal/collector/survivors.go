@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"sync/atomic"
 
 	"go.opentelemetry.io/collector/component"
@@ -122,18 +121,6 @@ func (s *survivors) wrap(all *otelcol.Factories, config *otelcol.Config) {
 				consumer.Traces
 			}{own, own.survivor.component.(consumer.Traces)}, nil
 		}, runs.TracesStability()))
-}
-
-// feedsOnlyProcessor reports whether a receiver is in one traces pipeline, which begins with agent_run.
-func feedsOnlyProcessor(cfg *otelcol.Config, receiverID component.ID) bool {
-	fed, beginsWithProcessor := 0, false
-	for id, p := range cfg.Service.Pipelines {
-		if id.Signal() == pipeline.SignalTraces && slices.Contains(p.Receivers, receiverID) {
-			fed++
-			beginsWithProcessor = len(p.Processors) > 0 && p.Processors[0].Type() == runProcessorType
-		}
-	}
-	return fed == 1 && beginsWithProcessor
 }
 
 func (s *survivors) newStandIn(kind map[survivorKey]*survivor, key survivorKey, next nextConsumer, create func(*junction) (component.Component, error)) (*standIn, error) {

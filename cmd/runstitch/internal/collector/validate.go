@@ -62,15 +62,3 @@ func hasQuotaPerCredential(cfg *otelcol.Config) bool {
 	}
 	return false
 }
-
-// usedRunProcessors lists each agent_run once for each pipeline that it is in.
-func usedRunProcessors(cfg *otelcol.Config) (ids []component.ID) {
-	for _, pipeline := range cfg.Service.Pipelines {
-		for _, id := range pipeline.Processors {
-			if id.Type() == runProcessorType {
-				ids = append(ids, id)
-			}
-		}
-	}
-	return ids
-}

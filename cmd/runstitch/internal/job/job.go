@@ -113,7 +113,8 @@ func supervise(ctx context.Context, options *Options, run *run) (exitCode int, r
 	command, err := process.Start(process.Command{Args: plan.Args, Env: plan.Env, Marker: runIDVariable + "=" + run.key.ID})
 	if err != nil {
 		proxy.shutdown(ctx)
-		return startFailure(options.Args[0], err)
+		exitCode, err = startFailure(options.Args[0], err)
+		return exitCode, nil, err
 	}
 	run.begin()
 	if limit, ok := options.Budget.Get(event.BudgetDuration); ok {
@@ -136,7 +137,8 @@ func supervise(ctx context.Context, options *Options, run *run) (exitCode int, r
 	return exit.Code, command.Release, nil
 }
 
-func startFailure(program string, err error) (exitCode int, release func(), described error) {
+// startFailure returns the exit code for a command that did not start, and the system's reason.
+func startFailure(program string, err error) (exitCode int, described error) {
 	exitCode = ExitCannotRun
 	if process.NotFound(err) {
 		exitCode = ExitNotFound
@@ -144,7 +146,7 @@ func startFailure(program string, err error) (exitCode int, release func(), desc
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}
-	return exitCode, nil, fmt.Errorf("cannot run %q: %w", program, err)
+	return exitCode, fmt.Errorf("cannot run %q: %w", program, err)
 }
 
 // endingOf goes by the limit, else the signal, else the exit code. A signal goes

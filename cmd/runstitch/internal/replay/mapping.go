@@ -6,11 +6,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/runstitch/runstitch/cmd/runstitch/internal/collector"
 	"github.com/runstitch/runstitch/internal/event"
 )
 
 // CheckMapping reports what is wrong with a mapping of the custom dialect.
-func CheckMapping(mapping map[string]any) error {
+func CheckMapping(mapping collector.Keys) error {
 	if len(mapping) == 0 {
 		return errors.New("the file has no mapping in it")
 	}

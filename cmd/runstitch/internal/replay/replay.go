@@ -31,7 +31,7 @@ type Options struct {
 	Agent      string
 	GatedTools []string
 	// Mapping is the config of the custom dialect, if that is used.
-	Mapping map[string]any
+	Mapping collector.Keys
 	Budget  budget.Limits
 	Prices  []prices.Config
 
@@ -118,14 +118,14 @@ func (r *replay) finished(agent string, span spanform.Finished) {
 }
 
 func (o Options) configs() (*agentstreamreceiver.Config, *agentrunprocessor.Config, error) {
-	file := map[string]any{"include": o.Files, "dialect": o.Dialect, "agent": o.Agent}
+	file := collector.Keys{"include": o.Files, "dialect": o.Dialect, "agent": o.Agent}
 	if o.GatedTools != nil {
 		file["gated_tools"] = o.GatedTools
 	}
 	if o.Mapping != nil {
 		file["custom"] = o.Mapping
 	}
-	receiverConfig, err := collector.Configure(agentstreamreceiver.NewFactory(), map[string]any{"content": string(content.PolicyRedacted), "file": file})
+	receiverConfig, err := collector.Configure(agentstreamreceiver.NewFactory(), collector.Keys{"content": string(content.PolicyRedacted), "file": file})
 	if err != nil {
 		return nil, nil, err
 	}

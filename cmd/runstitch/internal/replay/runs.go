@@ -104,9 +104,13 @@ func (r *runs) handOut(key record.Key) {
 
 // finish hands out the runs that are left, in the order of their files.
 func (r *runs) finish() {
-	for _, run := range slices.SortedFunc(maps.Values(r.open), func(a, b *openRun) int { return cmp.Compare(a.number, b.number) }) {
+	for _, run := range inFileOrder(r.open) {
 		r.out.add(run)
 	}
+}
+
+func inFileOrder(runs map[record.Key]*openRun) []*openRun {
+	return slices.SortedFunc(maps.Values(runs), func(a, b *openRun) int { return cmp.Compare(a.number, b.number) })
 }
 
 // findStop returns the place of the first overrun that the proxy would act on.

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"sync"
 
 	"go.opentelemetry.io/collector/consumer"
@@ -77,7 +75,7 @@ func (t *tracedRuns) finish(ctx context.Context, out *output) error {
 	if len(t.runs) == 0 && err == nil {
 		return errors.New("the OTLP spans are not those of an agent that Runstitch knows")
 	}
-	for _, run := range slices.SortedFunc(maps.Values(t.runs), func(a, b *openRun) int { return cmp.Compare(a.number, b.number) }) {
+	for _, run := range inFileOrder(t.runs) {
 		// Spans that turned out to belong to another run leave no record of their own.
 		if !run.builder.Merged() {
 			out.add(run)

@@ -63,9 +63,9 @@ type fileReader struct {
 
 	// waiting is apart from the receiver's: a file never continues a live run.
 	waiting *lineage.Table
-	// last is the newest run, if it waits, and series is that of its response.
-	last   *lineage.Snapshot
-	series string
+	// last is the newest run, if it waits, and lastSeries is the series of its response.
+	last       *lineage.Snapshot
+	lastSeries string
 	// lastMatched says that waiting has that run too.
 	lastMatched bool
 }

@@ -49,10 +49,10 @@ type responseRuns struct {
 // name. It returns the dialect of the run that the response continues, if any.
 func (r *responseRuns) findEarlierTurn() (dialectName string) {
 	var previous *lineage.Snapshot
-	if r.turn > 1 && r.response.series == r.fileReader.series {
+	if r.turn > 1 && r.series == r.lastSeries {
 		previous = r.last
 	}
-	r.last, r.fileReader.series = nil, r.response.series
+	r.last, r.lastSeries = nil, r.series
 	r.asked = lineage.Request{Defaults: r.reading.Labels, Accepted: true, Saved: true, Time: r.env.Clock.Now(), Sent: r.request}
 	if r.request.Body != "" {
 		r.asked.Dialect, r.asked.Opening = r.reading.Recognize(r.request)

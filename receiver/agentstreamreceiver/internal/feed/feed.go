@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/runstitch/runstitch/internal/content"
 	"github.com/runstitch/runstitch/internal/control"
 	"github.com/runstitch/runstitch/internal/event"
 	"github.com/runstitch/runstitch/internal/ids"
@@ -118,7 +119,7 @@ func (f *feed) endRuns(clean, stopping bool) {
 func (f *feed) connect() (*http.Response, error) {
 	request, err := http.NewRequestWithContext(f.env.Ctx, http.MethodGet, f.upstream.URL.String(), http.NoBody)
 	if err != nil {
-		return nil, source.WithoutURL(err)
+		return nil, content.WithoutURL(err)
 	}
 	request.Header, request.Host = f.upstream.Header.Clone(), f.upstream.Header.Get("Host")
 	if request.Header.Get("Accept") == "" {

@@ -12,6 +12,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/coder/websocket"
 
+	"github.com/runstitch/runstitch/internal/content"
 	"github.com/runstitch/runstitch/internal/control"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/dialect"
 	"github.com/runstitch/runstitch/receiver/agentstreamreceiver/internal/source"
@@ -200,5 +201,5 @@ func (s *producer) dial(ctx context.Context) (*websocket.Conn, error) {
 	if err != nil && response != nil && response.StatusCode != http.StatusSwitchingProtocols {
 		return nil, fmt.Errorf("the server answered with status %d", response.StatusCode)
 	}
-	return conn, source.WithoutURL(err)
+	return conn, content.WithoutURL(err)
 }

@@ -1,8 +1,6 @@
 package source
 
 import (
-	"errors"
-	"net/url"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -65,12 +63,4 @@ func (r *Reconnector) WaitAfter(cause error) {
 		componentstatus.ReportStatus(r.env.Host, componentstatus.NewRecoverableErrorEvent(cause))
 	}
 	r.env.Sleep(r.waits.NextBackOff())
-}
-
-// WithoutURL keeps a query string, which may hold a token, out of the log.
-func WithoutURL(err error) error {
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return failed.Err
-	}
-	return err
 }
