@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -64,6 +65,17 @@ func TestADeletedRunLeavesNoArgumentsInTheReceiversState(t *testing.T) {
 			agent.say <- wait
 			close(agent.say)
 			response.text(t)
+		},
+		"in mid-push": func(t *testing.T, g *rig, _ *puppet) {
+			body, write := io.Pipe()
+			go func() {
+				defer write.Close()
+				_, _ = io.WriteString(write, call)
+				assert.Eventually(t, func() bool { return len(g.events()) > 1 }, patience, time.Millisecond)
+				control.ForgetRun(control.RunKey{ID: "r"})
+				_, _ = io.WriteString(write, wait)
+			}()
+			g.do(http.MethodPost, g.pushURL, body, source.HeaderRunID, "r").text(t)
 		},
 		"pushed": func(t *testing.T, g *rig, _ *puppet) {
 			g.push(call+wait, source.HeaderRunID, "r").text(t)

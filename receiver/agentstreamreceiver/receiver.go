@@ -213,13 +213,16 @@ func (r *streamReceiver) StopRun(verdict control.Verdict) control.StopResult {
 
 // ForgetRun implements control.Holder.
 func (r *streamReceiver) ForgetRun(run control.RunKey) {
+	r.env.Deletions.Add(run, r.env.Clock.Now())
+	r.ExpireRun(run)
+}
+
+// ExpireRun implements control.Expirer. A run that expires has no open turn.
+func (r *streamReceiver) ExpireRun(run control.RunKey) {
 	if err := r.env.Waiting.Erase(run.Tenant, run.ID); err != nil {
 		r.env.Logger.Error("The content of a deleted run could not be erased from saved state", zap.Error(err))
 	}
 }
-
-// ExpireRun implements control.Expirer.
-func (r *streamReceiver) ExpireRun(run control.RunKey) { r.ForgetRun(run) }
 
 func (r *streamReceiver) status() control.Status {
 	return control.Status{Listeners: r.listeners, Unenforced: r.env.Reporter.UnenforcedSoFar()}

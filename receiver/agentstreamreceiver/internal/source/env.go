@@ -38,6 +38,7 @@ type Env struct {
 	// Directory has the live runs, and Waiting those that a request may continue.
 	Directory *control.Directory
 	Waiting   *lineage.Table
+	Deletions Deletions
 	// Store is nil without storage.
 	Store *statestore.Store
 

@@ -69,7 +69,11 @@ func (env *Env) TurnSettings(reading *Reading, fullContent bool) turn.Settings {
 
 // Snapshot returns what a later turn needs to go on from where t stands.
 func (env *Env) Snapshot(t *turn.Turn) *lineage.Snapshot {
-	return &lineage.Snapshot{Run: t.Run(), Open: t.Save(env.Content)}
+	policy := env.Content
+	if env.Deletions.since(RunKey(t), t.StartedAt()) {
+		policy = content.PolicyNone
+	}
+	return &lineage.Snapshot{Run: t.Run(), Open: t.Save(policy)}
 }
 
 // RunKey names the run of t.

@@ -116,6 +116,9 @@ func New(run Run, settings Settings, sink Sink, now time.Time) *Turn {
 // Run returns the run as it is known now.
 func (t *Turn) Run() Run { return t.run }
 
+// StartedAt returns when the turn began.
+func (t *Turn) StartedAt() time.Time { return t.startedAt }
+
 // Renumber adopts the numbers under which the processor took run.started. The
 // run then has a turn whose ids are unknown here, so new ones name their turn.
 func (t *Turn) Renumber(turn int, seq int64) {
