@@ -150,3 +150,23 @@ func TestLimitsShowQuotasAndWhereALimitCouldNotAct(t *testing.T) {
 	s.handler = New(s.view, Settings{Confined: true, Clock: database.Clock, Logger: zap.NewNop()})
 	assert.NotContains(t, s.page("limits"), "legacy", "the count is over all tenants")
 }
+
+func TestTagsAreOfferedFromAllTheRunsOfThePage(t *testing.T) {
+	s := newStoredSite(t, storetest.SQLite(t))
+	tagged := func(tenant string, tags event.Tags) *recordtest.Run {
+		run := recordtest.NewRun(tenant, "old", recordtest.Epoch.Add(-48*time.Hour))
+		run.Labels.Tags = tags
+		return run.Complete()
+	}
+	runs := []*recordtest.Run{tagged("a", "release=7,team=x"), tagged("b", "project=y")}
+	for i := range 3 * sampledRuns {
+		runs = append(runs, recordtest.NewRun("a", fmt.Sprint(i), recordtest.Epoch.Add(-time.Hour)).Complete())
+	}
+	s.add(runs...)
+	for _, page := range []string{"spending", "compare"} {
+		text := s.page(page + "?tenant=a")
+		assert.Contains(t, text, "by=tag.release")
+		assert.Contains(t, text, "by=tag.team")
+		assert.NotContains(t, text, "project")
+	}
+}
