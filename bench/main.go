@@ -35,6 +35,7 @@ var benchmarks = []struct {
 	{"otlp", interleavedRuns},
 	{"passthrough", foreignTraces},
 	{"records", durableRecords},
+	{"queries", storedQueries},
 	{"read", readCapture},
 	{"exec", execOverhead},
 	{"dialects", everyDialect},

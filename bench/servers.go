@@ -1,12 +1,15 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"log"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"os/exec"
+	"slices"
 	"strings"
 	"time"
 )
@@ -55,6 +58,12 @@ func serve(flags ...string) func(upstream string) *process {
 
 func (p *process) serveArgs(upstream string) []string {
 	return []string{"serve", "--upstream", "http://" + upstream, "--listen", p.addr, "--ui", p.status, "--push", freeAddr(), "--data", p.dir}
+}
+
+// printConfig returns the config that `runstitch serve` makes of its flags.
+func (p *process) printConfig(upstream string, flags ...string) string {
+	args := slices.Concat(p.serveArgs(upstream), flags, []string{"--print-config"})
+	return string(must(exec.CommandContext(context.Background(), *runstitch, args...).Output()))
 }
 
 // awaitRecords waits until so many runs are stored as completed, and checks the

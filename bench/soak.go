@@ -3,13 +3,11 @@ package main
 import (
 	"bytes"
 	"compress/gzip"
-	"context"
 	"flag"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -85,8 +83,7 @@ func startSoaked(upstream string, flags ...string) *process {
 		return serve(flags...)(upstream)
 	}
 	p := newProcess()
-	config := must(exec.CommandContext(context.Background(), *runstitch, append(append(p.serveArgs(upstream), flags...), "--print-config")...).Output())
-	return p.start(*runstitch, "serve", "--config", p.config(string(config)),
+	return p.start(*runstitch, "serve", "--config", p.config(p.printConfig(upstream, flags...)),
 		"--config", "yaml:processors::agent_run::limits: {remembered_mib: 2, waiting_runs: 1000}",
 		"--config", "yaml:receivers::agent_stream::max_waiting_runs: 1000")
 }
