@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -70,14 +71,16 @@ func storedQueries() {
 }
 
 func timeAnswers(name string, answer func()) {
-	took := make([]float64, 200)
+	const samples = 200
+	took := make([]float64, samples)
 	for i := range took {
 		begin := time.Now()
 		answer()
 		took[i] = time.Since(begin).Seconds() * 1000
 	}
 	first := took[0]
-	fmt.Printf("  %-62s %5.0f ms first %5.0f ms median %5.0f ms p99\n", name, first, quantile(took, 0.5), quantile(took, 0.989))
+	slices.Sort(took)
+	fmt.Printf("  %-62s %5.0f ms first %5.0f ms median %5.0f ms p99\n", name, first, took[samples/2], took[samples*99/100-1])
 }
 
 func startStore(push string) *process {
