@@ -8,7 +8,8 @@ import (
 	"time"
 )
 
-const budgets = "tool_calls=100000, duration=1h, tokens=10000000, retries=100"
+// streamBudgets have no limit on tokens, which the usual stream does not report.
+const streamBudgets = "tool_calls=100000, duration=1h, retries=100, repeats=100"
 
 func cpuPerEvent(name string, load streams, start func(string) *process) contender {
 	return contender{name, func() []float64 {
@@ -32,7 +33,7 @@ func proxyOptions() {
 	packed.gzip, unified.unified = true, true
 	compare([]string{"µs CPU/event"},
 		cpuPerEvent("runstitch serve", load, serve()),
-		cpuPerEvent("budgets", load, serve("--budget", budgets)),
+		cpuPerEvent("budgets", load, serve("--budget", streamBudgets)),
 		cpuPerEvent("content: redacted", load, serve("--content")),
 		cpuPerEvent("gzip", packed, serve()),
 		cpuPerEvent("unified stream", unified, serve()))
@@ -48,7 +49,7 @@ func proxyDelay() {
 	}
 	compare([]string{"µs median", "µs p99"},
 		delay("nginx", startNginx), delay("no proxy", nil), delay("bare ReverseProxy", startBareProxy),
-		delay("runstitch serve", serve()), delay("runstitch serve, budgets", serve("--budget", budgets)))
+		delay("runstitch serve", serve()), delay("runstitch serve, budgets", serve("--budget", streamBudgets)))
 }
 
 func proxyMemory() {

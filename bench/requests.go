@@ -31,7 +31,9 @@ const sourceCode = `func (s *Store) Put(key string) error {\n\tif key == \"\" {\
 const (
 	loopClients = 16
 	listedModel = "gpt-4o"
-	loopBudgets = budgets + ", cost=100000, repeats=100"
+	// tokenBudgets need no price, and loopBudgets are all six.
+	tokenBudgets = streamBudgets + ", tokens=10000000"
+	loopBudgets  = tokenBudgets + ", cost=100000"
 )
 
 // costPerRequest measures what matters in front of a model API.
@@ -65,9 +67,9 @@ func (l loops) compare(name string) (nginx, ours []float64) {
 func costOfMoney() {
 	const quota = "per=user, every=day, cost=1000000, runs=1000000"
 	compare([]string{"µs CPU/request", "MiB"},
-		toolLoops.contender("a model with no price", "unlisted", serve("--budget", budgets)),
-		toolLoops.contender("priced", listedModel, serve("--budget", budgets)),
-		toolLoops.contender("priced, with a quota", listedModel, serve("--budget", budgets, "--quota", quota)))
+		toolLoops.contender("a model with no price", "unlisted", serve("--budget", tokenBudgets)),
+		toolLoops.contender("priced", listedModel, serve("--budget", tokenBudgets)),
+		toolLoops.contender("priced, with a quota", listedModel, serve("--budget", tokenBudgets, "--quota", quota)))
 }
 
 func (l loops) startModel(model string) (addr string, stop func() error) {

@@ -12,7 +12,7 @@ import (
 type headroom struct{ least, most uint64 }
 
 var (
-	servingHeadroom = headroom{least: 16 << 20, most: 96 << 20}
+	servingHeadroom = headroom{least: 14 << 20, most: 96 << 20}
 	readingHeadroom = headroom{least: 20 << 20, most: 20 << 20}
 )
 
@@ -29,8 +29,9 @@ func paceCollections(bounds headroom) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 	metrics.Read(samples)
 	live := samples[0].Value.Uint64() + samples[1].Value.Uint64() + 1
-	// Each byte by which the heap is larger than the least headroom earns two more.
-	growth := min(bounds.least+2*(max(live, bounds.least)-bounds.least), bounds.most)
+	// A small heap is quick to collect. Each byte beyond that earns three of headroom.
+	const smallHeap = 24 << 20
+	growth := min(bounds.least+3*(max(live, smallHeap)-smallHeap), bounds.most)
 	debug.SetGCPercent(int(min(max(100*growth/live, leastPercent), mostPercent)))
 	// The cleanup of an object that nothing holds runs after the next collection.
 	runtime.AddCleanup(new(*byte), paceCollections, bounds)
