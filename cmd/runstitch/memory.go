@@ -12,7 +12,7 @@ import (
 type headroom struct{ least, most uint64 }
 
 var (
-	servingHeadroom = headroom{least: 18 << 20, most: 96 << 20}
+	servingHeadroom = headroom{least: 20 << 20, most: 96 << 20}
 	readingHeadroom = headroom{least: 20 << 20, most: 20 << 20}
 )
 
