@@ -20,7 +20,7 @@ func (e *recordExporter) serve(ctx context.Context) (err error) {
 	if !e.config.HTTP.HasValue() {
 		return nil
 	}
-	config := &e.config.HTTP.Get().Server
+	config := new(e.config.HTTP.Get().Server) // A copy, since ToServer fills in defaults.
 	records, withTenant := api.Confine(e.view, e.config.Tenant)
 	mux := http.NewServeMux()
 	mux.Handle(api.Prefix, api.New(records, e.clock, e.telemetry.Logger))

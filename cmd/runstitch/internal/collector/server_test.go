@@ -178,11 +178,12 @@ func (s *served) chat(id string) (finish func() gjson.Result) {
 func (s *served) pollUntilTheEnd() {
 	var polling sync.WaitGroup
 	var done atomic.Bool
+	url := "http://" + s.options.Listen + "/health"
 	for _, client := range []*http.Client{{Transport: &http.Transport{}}, {Transport: &http.Transport{DisableKeepAlives: true}}} {
 		polling.Go(func() {
 			defer client.CloseIdleConnections()
 			for ; !done.Load(); time.Sleep(time.Millisecond) {
-				response, err := client.Post("http://"+s.options.Listen+"/health", "text/plain", strings.NewReader("?"))
+				response, err := client.Post(url, "text/plain", strings.NewReader("?"))
 				if !assert.NoError(s.t, err) {
 					return
 				}
